@@ -1,0 +1,91 @@
+"""The forward pass of a multi-layer perceptron, sixteen rows at a time.
+
+Every row runs the same instructions, so its result does not depend on its place in a block, as it does with
+BLAS. Hidden values never leave the first-level cache.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from popengine.kernels.compiler import helper, kernel
+from popengine.kernels.lanes import WIDTH, broadcast, full, load, multiply_add, padded, store
+
+ACTIVATIONS = ("identity", "relu", "tanh", "logistic")
+_IDENTITY, _RELU, _TANH = range(3)
+_UNITS_ABREAST = 4  # independent sums, to hide the latency of a multiply-add
+
+
+def _tanh_fraction(levels: int) -> np.ndarray:
+    """Lambert's continued fraction for tanh(x) / x, as two polynomials in x^2, highest power first."""
+    above, below = Polynomial([0.0]), Polynomial([1.0])
+    for level in range(levels, 0, -1):
+        above, below = below, (2 * level - 1) * below + Polynomial([0, 1]) * above
+    return (np.array([above.coef[::-1], below.coef[::-1]]) / below.coef[0]).astype(np.float32)
+
+
+# Within 4e-7 of tanh everywhere, once arguments are clamped where it equals 1 in float32.
+_ABOVE, _BELOW = (tuple(coefficients) for coefficients in _tanh_fraction(15))
+_SATURATED = 8.5
+
+
+def forward(inputs: np.ndarray, layers: Sequence[np.ndarray], activations: Sequence[str]) -> np.ndarray:
+    """(inputs, N) float32 to (outputs, N). A layer is (its inputs + 1, units), the biases last."""
+    widened = [np.pad(layer, [(0, 0), (0, -layer.shape[1] % _UNITS_ABREAST)]) for layer in layers]
+    weights = np.concatenate([layer.ravel() for layer in widened], dtype=np.float32)
+    kinds = map(ACTIVATIONS.index, activations)
+    plan = np.array([(len(w) - 1, w.shape[1], kind) for w, kind in zip(widened, kinds, strict=True)])
+    whole = padded(inputs)
+    outputs = np.empty((layers[-1].shape[1], whole.shape[1]), np.float32)
+    _forward(whole, weights, plan, outputs, np.empty((2, plan[:, :2].max() * WIDTH), np.float32))
+    return outputs[:, : inputs.shape[1]]
+
+
+@kernel
+def _forward(inputs: np.ndarray, weights: np.ndarray, plan: np.ndarray, outputs: np.ndarray, work: Any) -> None:
+    count = inputs.shape[1]
+    for first in range(0, count, WIDTH):
+        source, target, offset = 0, work.shape[1], 0
+        for unit in range(len(inputs)):
+            store(work, unit * WIDTH, load(inputs, unit * count + first))
+        for layer in range(len(plan)):
+            feeds, units, activation = plan[layer, 0], plan[layer, 1], plan[layer, 2]
+            for unit in range(0, units, _UNITS_ABREAST):
+                at = offset + feeds * units + unit
+                a, b = broadcast(weights, at), broadcast(weights, at + 1)
+                c, d = broadcast(weights, at + 2), broadcast(weights, at + 3)
+                for feed in range(feeds):
+                    value, at = load(work, source + feed * WIDTH), offset + feed * units + unit
+                    a = multiply_add(value, broadcast(weights, at), a)
+                    b = multiply_add(value, broadcast(weights, at + 1), b)
+                    c = multiply_add(value, broadcast(weights, at + 2), c)
+                    d = multiply_add(value, broadcast(weights, at + 3), d)
+                store(work, target + unit * WIDTH, _activate(a, activation))
+                store(work, target + (unit + 1) * WIDTH, _activate(b, activation))
+                store(work, target + (unit + 2) * WIDTH, _activate(c, activation))
+                store(work, target + (unit + 3) * WIDTH, _activate(d, activation))
+            source, target, offset = target, source, offset + (feeds + 1) * units
+        for unit in range(len(outputs)):
+            store(outputs, unit * count + first, load(work, source + unit * WIDTH))
+
+
+@helper
+def _activate(x: Any, activation: int) -> Any:
+    if activation == _IDENTITY:
+        return x
+    if activation == _RELU:
+        return max(x, 0)
+    if activation == _TANH:
+        return _tanh(x)
+    return _tanh(x * 0.5) * 0.5 + 0.5
+
+
+@helper
+def _tanh(x: Any) -> Any:
+    x = min(max(x, -_SATURATED), _SATURATED)
+    square, above, below = x * x, full(_ABOVE[0]), full(_BELOW[0])
+    for power in range(1, len(_ABOVE)):
+        above, below = multiply_add(above, square, _ABOVE[power]), multiply_add(below, square, _BELOW[power])
+    return x * above / below

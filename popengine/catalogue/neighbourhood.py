@@ -1,0 +1,41 @@
+"""The rows of a catalogue that lie near some points, in batches of bounded size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from popengine.catalogue.index import cells_of, parts_touched
+from popengine.catalogue.reading import Catalogue
+from popengine.kernels.curve import hilbert_keys
+
+BATCH_ROWS = 2**21
+
+
+def nearby(
+    catalogue: Catalogue, points: np.ndarray, reach: float, column: str
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Points and `column` of every row within `reach` (a fraction of the box) of `points`, and some beyond.
+
+    Each row comes once, in curve order. A batch holds less than `BATCH_ROWS` plus one chunk, so memory depends
+    on neither the reach nor the catalogue's density.
+    """
+    index, header = catalogue.read_index(), catalogue.header
+    runs = index.rows_near(cells_of(hilbert_keys(points), index.level), reach)
+    chunks = parts_touched(runs, np.arange(header.chunk_count + 1) * header.chunk_rows).tolist()
+    batch: list[tuple[np.ndarray, np.ndarray]] = []
+    rows = 0
+    for chunk in chunks:
+        wanted = _rows_within(runs, header.chunk_slice(chunk))
+        batch.append((catalogue.read_points(chunk).take(wanted, axis=0), catalogue.read(column, chunk)[wanted]))
+        rows += len(wanted)
+        if rows >= BATCH_ROWS or chunk == chunks[-1]:
+            found, values = map(np.concatenate, zip(*batch, strict=True))
+            batch, rows = [], 0
+            yield found, values
+
+
+def _rows_within(runs: np.ndarray, chunk: slice) -> np.ndarray:
+    """The rows of the runs that lie in a chunk, counted from its start."""
+    starts, stops = (np.clip(runs, chunk.start, chunk.stop) - chunk.start).T
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)

@@ -1,0 +1,1 @@
+"""Columns that depend on what lies around a halo."""

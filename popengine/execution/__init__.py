@@ -1,0 +1,1 @@
+"""Work as Dask graphs. No other package knows which scheduler is active."""

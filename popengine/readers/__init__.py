@@ -1,0 +1,1 @@
+"""One file for each format. `opening.open_source` turns any of them into blocks of standard columns."""

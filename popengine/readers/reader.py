@@ -1,0 +1,61 @@
+"""What every format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popengine.simulation import Simulation
+
+BLOCK_ROWS = 2**20
+
+
+class RawColumn(NamedTuple):
+    """A column as the source holds it."""
+
+    dtype: np.dtype
+    row_shape: tuple[int, ...] = ()
+    unit: Any = None  # None where the source does not say
+    example: str | None = None  # of a column that is not numeric
+
+
+class Reader(ABC):
+    """A source's raw columns, in blocks that can be read independently. It is sent to workers: keep it small."""
+
+    label: str  # for messages
+    columns: Mapping[str, RawColumn]
+    aliases: Mapping[str, str] = MappingProxyType({})  # other names for them
+    files: Sequence[Path] = ()
+    simulation = Simulation()  # what the source itself says
+
+    in_memory = False
+    """Blocks must be read in this process."""
+
+    is_one_table = True
+    """Columns that nobody asked for are worth keeping."""
+
+    has_code_units = False
+    """A bare length or mass is surely not in the stored unit."""
+
+    @abstractmethod
+    def blocks(self, names: Collection[str]) -> Sequence[Any]:
+        """Small descriptions of the blocks, in the source's natural order."""
+
+    @abstractmethod
+    def read(self, block: Any, names: Collection[str]) -> dict[str, np.ndarray]:
+        """Some raw columns of one block."""
+
+    @abstractmethod
+    def locate(self, block: Any, row: int) -> str:
+        """Where the user would find a block's row, as in "line 12 of halos.csv"."""
+
+    def identity(self, names: Collection[str]) -> Any:
+        """Something that changes whenever those columns do."""
+        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in self.files]
+
+
+def row_slices(rows: int) -> list[slice]:
+    return [slice(start, min(start + BLOCK_ROWS, rows)) for start in range(0, rows, BLOCK_ROWS)]

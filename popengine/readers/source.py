@@ -1,0 +1,100 @@
+"""Any source as blocks of standard columns, converted and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from popengine.columns import DERIVED, STANDARD, Column, derivable
+from popengine.errors import InputError, choices, listed
+from popengine.readers.fields import Field
+from popengine.readers.reader import Reader
+from popengine.simulation import Simulation
+
+
+@dataclass(frozen=True)
+class Source:
+    reader: Reader
+    fields: dict[str, Field]
+    simulation: Simulation
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """Those read, and those derived from them."""
+        read = {name: field.column for name, field in self.fields.items()}
+        return read | {name: STANDARD[name] for name in derivable(read)}
+
+    def require(self, names: Sequence[str], *, needed_by: str) -> None:
+        if lacking := [name for name in names if name not in self.columns]:
+            raise InputError(
+                f"{needed_by} needs {listed(lacking)}, which {self.reader.label} lacks. `columns` maps our names "
+                f"to its own. {choices(lacking[0], self.reader.columns)}"
+            )
+
+    def blocks(self) -> Sequence[Any]:
+        return self.reader.blocks(self._raw_names)
+
+    def identity(self) -> Any:
+        return self.reader.identity(self._raw_names)
+
+    def read(self, block: Any) -> dict[str, np.ndarray]:
+        raw = self.reader.read(block, self._raw_names)
+        return {name: self._convert(name, raw, block) for name in self.fields}
+
+    def read_all(self) -> dict[str, np.ndarray]:
+        """Every row in memory, with the derived columns."""
+        blocks = [self.read(block) for block in self.blocks()]
+        table = {name: _joined([block[name] for block in blocks], field.column) for name, field in self.fields.items()}
+        return table | {name: column_of(table, name) for name in derivable(table)}
+
+    def refuse(self, bad: np.ndarray, block: Any, name: str, values: np.ndarray, reason: str) -> None:
+        """Raise about the first row that is `bad`, if there is one."""
+        if bad.any():
+            row = int(bad.reshape(len(bad), -1).any(axis=1).argmax())
+            theirs = [part.name for part in self.fields[name].parts]
+            label = name if theirs == [name] else f"{name} ({listed(theirs)})"
+            raise InputError(f"Column {label} is {values[row].tolist()} in {self.reader.locate(block, row)}, {reason}")
+
+    @property
+    def _raw_names(self) -> list[str]:
+        return list(dict.fromkeys(part.name for field in self.fields.values() for part in field.parts))
+
+    def _convert(self, name: str, raw: dict[str, np.ndarray], block: Any) -> np.ndarray:
+        field = self.fields[name]
+        parts = []
+        for part, factor in zip(field.parts, field.factors, strict=True):
+            values = raw[part.name] if part.entry is None else raw[part.name][:, part.entry]
+            parts.append(self._cast(values if factor == 1 else values * np.float64(factor), name, block))
+        converted = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
+        return ~converted if field.negated else converted
+
+    def _cast(self, values: np.ndarray, name: str, block: Any) -> np.ndarray:
+        """To the field's type, refusing a value that would change by more than rounding."""
+        dtype = np.dtype(self.fields[name].column.dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = values.astype(dtype, copy=False)
+        if cast is values:
+            return cast
+        if dtype.kind == "b":
+            self.refuse(cast != values, block, name, values, "but must be 0 or 1, false or true.")
+        elif dtype.kind in "iu":
+            rounded = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1) if values.dtype.kind == "f" else False
+            reason = "but must be a whole number that fits 63 bits, and that was never rounded to a float."
+            self.refuse((cast != values) | rounded, block, name, values, reason)
+        elif dtype.itemsize < values.itemsize:
+            self.refuse(
+                np.isinf(cast) & np.isfinite(values), block, name, values, "too large for float32. Check its unit."
+            )
+        return cast
+
+
+def column_of(table: dict[str, np.ndarray], name: str) -> np.ndarray:
+    """A column of a block, derived if need be."""
+    return table[name] if name in table else DERIVED[name].compute(table[DERIVED[name].source])
+
+
+def _joined(pieces: list[np.ndarray], column: Column) -> np.ndarray:
+    if not pieces:
+        return np.empty((0, column.width) if column.width else 0, column.dtype)
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

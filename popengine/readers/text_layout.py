@@ -1,0 +1,77 @@
+"""Finding the header and the separator of a text table, however it was saved."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from popengine.errors import InputError, listed
+
+HEAD_BYTES = 2**20  # the header and the first row must lie within these
+_HEAD_LINES = 1000
+_SEPARATORS = ",;\t| "  # a space stands for any run of blanks
+
+NOT_A_ROW = rb"[ \t,;|]*+(?:\"?#[^\n]*+)?\r?"
+"""A line that is empty, holds only separators, or is a comment."""
+
+
+class Layout(NamedTuple):
+    path: Path
+    separator: str
+    names: tuple[str, ...]
+    start: int  # the byte after the header
+
+
+def split(line: bytes, separator: str) -> list[str]:
+    text = line.decode("utf-8-sig", errors="replace")
+    text = " ".join(text.split()) if separator == " " else text.strip("\r\n")
+    try:
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return [text]
+
+
+def is_row(line: bytes) -> bool:
+    return not re.fullmatch(NOT_A_ROW, line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n"))
+
+
+def find_layout(path: Path, expected: Collection[str]) -> tuple[Layout, list[list[str]]]:
+    """The layout, and the cells of the first rows.
+
+    The header is the line that has the most `expected` names, with as many cells as the next row. Titles and
+    comments may come before it, and it may be a comment itself.
+    """
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if b"\0" in head:
+        raise InputError(f"{path} is not UTF-8 text: it may be compressed, binary or UTF-16. Save it as UTF-8.")
+    lines = head.splitlines(keepends=True)[: -1 if len(head) == HEAD_BYTES else None][:_HEAD_LINES]
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{path} is empty, or its first line is over the limit of {HEAD_BYTES:,} bytes.")
+    candidates = list(_candidates(lines, {name.lower() for name in expected}))
+    if not candidates:
+        raise InputError(
+            f"{path} has no header: none of its first {len(lines):,} lines names a column that popengine expects. "
+            f"It starts with {listed(split(next(filter(is_row, lines), lines[0]), ','))[:200]}. Add a line of "
+            "names, or map the file's own in `columns`."
+        )
+    _, number, separator, names = max(candidates, key=lambda candidate: candidate[0])
+    if repeated := {name for name in names if name and names.count(name) > 1}:
+        raise InputError(f"The header of {path} names {listed(sorted(repeated))} more than once. Rename one.")
+    layout = Layout(path, separator, tuple(names), sum(map(len, lines[: number + 1])))
+    return layout, [split(line, separator) for line in lines[number + 1 :] if is_row(line)]
+
+
+def _candidates(lines: list[bytes], expected: set[str]) -> Iterator[tuple[tuple[int, ...], int, str, list[str]]]:
+    mention = re.compile("|".join(map(re.escape, expected)).encode(), re.IGNORECASE)
+    for number, line in enumerate(lines):
+        if not mention.search(line):
+            continue
+        following = next(filter(is_row, lines[number + 1 :]), None)
+        for separator in _SEPARATORS:
+            names = split(re.sub(rb"^(\xef\xbb\xbf)? *#+ *", b"", line), separator)
+            if matches := len(expected & {name.lower() for name in names}):
+                cells = split(following, separator) if following else None
+                fits = cells is None or (len(cells) == len(names) and not expected & {c.lower() for c in cells})
+                yield (fits, matches, is_row(line), -number), number, separator, names

@@ -1,0 +1,1 @@
+"""Moving rows into a catalogue."""

@@ -1,0 +1,50 @@
+"""Positions on their way into a store: checked against the box, and turned into fractions of it."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from popengine.errors import InputError
+from popengine.kernels.tree import BOX
+from popengine.readers.source import Source
+from popengine.simulation import Simulation
+
+logger = logging.getLogger(__name__)
+
+OVERHANG = 0.05  # the share of the box by which a position may lie outside it, and be wrapped
+_ROWS_TO_JUDGE = 500
+
+
+def check_inside(position: np.ndarray, source: Source, block: Any) -> None:
+    box_size = source.simulation.box_size or 0
+    low, high = -OVERHANG * box_size, (1 + OVERHANG) * box_size
+    if len(position) and not low <= position.min() <= position.max() <= high:
+        source.refuse(~np.isfinite(position), block, "position", position, "but must be finite, and not NaN.")
+        reason = f"in Mpc, far outside the box of {box_size:g} Mpc. Check the units of position and box_size."
+        source.refuse((position < low) | (position > high), block, "position", position, reason)
+
+
+def as_points(position: np.ndarray, box_size: float) -> np.ndarray:
+    """To the nearest 2^-32 of the box. The cast wraps, so that L becomes 0."""
+    scaled = position * (BOX / box_size)
+    return np.rint(scaled, out=scaled).astype(np.int64).astype(np.uint32)
+
+
+def extent(position: np.ndarray) -> np.ndarray:
+    """The least and greatest coordinate on each axis: (2, 3)."""
+    return np.array([(axis.min(initial=np.inf), axis.max(initial=-np.inf)) for axis in position.T]).T
+
+
+def check_fills_box(extents: list[np.ndarray], rows: int, simulation: Simulation) -> None:
+    """Positions in too small a unit lie inside the box, but fill only a corner of it."""
+    if rows < _ROWS_TO_JUDGE or simulation.partial:
+        return
+    low, high = np.min(extents, axis=0)[0], np.max(extents, axis=0)[1]
+    box_size, h = simulation.box_size or 0, simulation.cosmology.h
+    if (high > 0.9 * box_size).any() or (np.abs(low) > 0.02 * high).any():
+        return
+    message = f"Positions reach only {high.max():g} Mpc, in a box of {box_size:g} Mpc."
+    if h is not None and np.allclose(high, h * box_size, rtol=0.02):
+        raise InputError(f"{message} That is a factor of h: state the unit of position in `units`, as Mpc/h.")
+    logger.warning("%s Check the units of position and box_size.", message)

@@ -1,0 +1,1 @@
+"""Trained models as plain arrays, applied by our own kernels, and their file."""

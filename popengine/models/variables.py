@@ -1,0 +1,57 @@
+"""A feature or a target, and the transform between its stored values and the model's."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from popengine.columns import ColumnName
+from popengine.simulation import Record
+
+
+class Variable(Record):
+    """The model sees (t - mean) / scale, where t is the value itself or, given a `floor`, log10 of it.
+
+    With a floor, t is log10(sign * value), and `floor` stands in wherever that product is not positive.
+    """
+
+    name: ColumnName
+    unit: str = ""
+    floor: float | None = Field(default=None, gt=0)
+    sign: Literal[1, -1] = 1
+    mean: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+    dtype: Literal["float32", "float64"] = "float32"  # float64 only for values beyond float32's range
+
+    def transformed(self, values: np.ndarray) -> np.ndarray:
+        """t, before standardisation, in float64."""
+        return self._logarithm(values.astype(np.float64)) / np.log(10) if self.floor else values.astype(np.float64)
+
+    def standardise(self, values: np.ndarray, out: np.ndarray) -> None:
+        """Into float32 `out`. A missing or infinite value does not come out finite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.floor:
+                logs = self._logarithm(values.astype(self.dtype, copy=False))
+                logs -= self.mean * np.log(10).item()
+                np.multiply(logs, 1 / (self.scale * np.log(10).item()), out=out)
+            else:
+                np.multiply(np.subtract(values, self.mean, dtype=np.float64), 1 / self.scale, out=out)
+
+    def restore(self, standardised: np.ndarray) -> np.ndarray:
+        values = standardised * np.float64(self.scale) + self.mean
+        with np.errstate(over="ignore"):
+            return (self.sign * np.exp(values * np.log(10)) if self.floor else values).astype(self.dtype)
+
+    def _logarithm(self, values: np.ndarray) -> np.ndarray:
+        magnitudes = values * self.sign
+        magnitudes[(magnitudes <= 0) & (magnitudes > -np.inf)] = self.floor
+        return np.log(magnitudes, out=magnitudes)
+
+
+def standardised(variables: Sequence[Variable], columns: Sequence[np.ndarray]) -> np.ndarray:
+    """The (variables, N) float32 matrix that a model is fitted to, or applied to."""
+    matrix = np.empty((len(variables), len(columns[0])), np.float32)
+    for variable, values, row in zip(variables, columns, matrix, strict=True):
+        variable.standardise(values, out=row)
+    return matrix

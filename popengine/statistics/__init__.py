@@ -1,0 +1,1 @@
+"""Reductions of a catalogue to a table."""

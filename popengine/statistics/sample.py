@@ -1,0 +1,61 @@
+"""The rows that a statistic measures, and the record of them that its table carries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, SupportsInt
+
+import numpy as np
+
+from popengine.catalogue.reading import Catalogue, CatalogueLike, as_catalogue
+from popengine.selection import Where, as_ranges, selected
+from popengine.simulation import Ranges
+from popengine.version import __version__
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    catalogue: Catalogue
+    ranges: Ranges
+
+    @classmethod
+    def of(cls, galaxies: CatalogueLike, where: Where | None, *, needed_by: str) -> "Sample":
+        catalogue = as_catalogue(galaxies)
+        catalogue.header.check_whole(needed_by=needed_by)
+        return cls(catalogue, as_ranges(where, catalogue.columns, catalogue.header))
+
+    def reader(self, chunk: int) -> Callable[[str], np.ndarray]:
+        """Reads columns of one chunk, each only once."""
+        return cache(partial(self.catalogue.read, chunk=chunk))
+
+    def members(self, chunk: int, read: Callable[[str], np.ndarray], *needed: str) -> tuple[np.ndarray, int]:
+        """A mask of the chunk's rows in the sample, and how many are skipped.
+
+        A row is skipped if it has no galaxy, or no value for a column that is `needed` or selected on.
+        """
+        rows = self.catalogue.rows_in(chunk)
+        marker = self.catalogue.provenance.galaxy_marker
+        missing = np.zeros(rows, bool)
+        for name in {*needed, *self.ranges, *([marker] if marker else [])}:
+            missing |= np.isnan(read(name))
+        return selected(self.ranges, read, rows) & ~missing, int(missing.sum())
+
+    def meta(self, statistic: str, *, galaxies: SupportsInt, skipped: SupportsInt, **settings: Any) -> dict[str, Any]:
+        header = self.catalogue.header
+        return {
+            "statistic": statistic,
+            "synthetic": header.provenance.synthetic,
+            **settings,
+            "where": {name: list(bounds) for name, bounds in self.ranges.items()},
+            "galaxies": int(galaxies),
+            "skipped": int(skipped),
+            "box_size": header.box_size,
+            "redshift": header.redshift,
+            "cosmology": header.cosmology.plain(),
+            "mode": header.galaxies.mode if header.galaxies else None,
+            "catalogue": header.fingerprint,
+            "popengine_version": __version__,
+            "popengine_table_format": FORMAT_VERSION,
+        }

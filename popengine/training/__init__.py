@@ -1,0 +1,1 @@
+"""Fitting models. This is the only user of scikit-learn."""

@@ -1,0 +1,1 @@
+"""Whole runs, and the cluster that the commands run them on."""

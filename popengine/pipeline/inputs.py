@@ -1,0 +1,55 @@
+"""A config's haloes, tracers and tables: opened, and when the time comes, made into catalogues."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from popengine.catalogue.reading import Catalogue, open_catalogue
+from popengine.columns import STANDARD, Column
+from popengine.config import Data
+from popengine.readers.opening import open_source
+from popengine.readers.source import Source
+from popengine.readers.stored import CatalogueReader
+from popengine.selection import as_ranges
+from popengine.simulation import Ranges
+from popengine.synthetic.box import SyntheticReader
+from popengine.transfer.ingestion import check_ingestible, checked_chunk_rows, ingest
+
+_DESCRIPTION = ("format", "columns", "units", "box_size", "redshift", "cosmology", "partial", "provenance")
+
+
+@dataclass(frozen=True)
+class Input:
+    settings: Data
+    source: Source
+    cut: Ranges
+
+    @classmethod
+    def opened(cls, settings: Data, *, only: list[str] | None = None) -> "Input":
+        """Reads metadata alone. `only` names the columns of a table that need not become a catalogue."""
+        if settings.synthetic:
+            origin: object = SyntheticReader(**dict(settings.synthetic))
+        else:
+            origin = settings.source[0] if settings.source and len(settings.source) == 1 else settings.source
+        options = {name: getattr(settings, name) for name in _DESCRIPTION}
+        source = open_source(origin, only=only and [*only, *settings.where], demand_units=True, **options)
+        if only is None:
+            check_ingestible(source)
+            checked_chunk_rows(settings.chunk_rows)
+        return cls(settings, source, as_ranges(settings.where, source.columns, source.simulation))
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """Of the catalogue that it becomes."""
+        return {"id": STANDARD["id"]} | self.source.columns
+
+    @property
+    def is_catalogue(self) -> bool:
+        """Whether it can be used where it is."""
+        return isinstance(self.source.reader, CatalogueReader) and self.settings.model_fields_set == {"source"}
+
+    def ingested(self, path: Path, *, overwrite: bool = True) -> Catalogue:
+        return ingest(self.source, path, where=self.cut, chunk_rows=self.settings.chunk_rows, overwrite=overwrite)
+
+    def as_catalogue(self, path: Path) -> Catalogue:
+        """Ingested to `path`, unless it is one already."""
+        return open_catalogue(self.source.reader.files[0]) if self.is_catalogue else self.ingested(path)

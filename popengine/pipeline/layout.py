@@ -1,0 +1,37 @@
+"""Where things go in a run's folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def halos(self) -> Path:
+        return self.root / "halos.zarr"
+
+    @property
+    def tracers(self) -> Path:
+        return self.root / "tracers.zarr"
+
+    @property
+    def densities(self) -> Path:
+        return self.root / "densities.zarr"
+
+    def training(self, model: str, table: int, stage: str) -> Path:
+        """Only for a table whose densities must be computed."""
+        return self.root / "training" / f"{model}.{table}.{stage}.zarr"
+
+    def model(self, name: str) -> Path:
+        return self.root / "models" / f"{name}.model"
+
+    def galaxies(self, model: str) -> Path:
+        return self.root / "galaxies" / f"{model}.zarr"
+
+    def table(self, model: str, statistic: str) -> Path:
+        return self.root / "results" / f"{model}.{statistic}.ecsv"
+
+    def figure(self, statistic: str) -> Path:
+        return self.root / "figures" / f"{statistic}.png"

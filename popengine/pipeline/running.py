@@ -1,0 +1,132 @@
+"""A whole run: haloes, densities, models, galaxies, statistics, figures."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from astropy.table import QTable
+
+from popengine.catalogue.reading import Catalogue
+from popengine.config import TRUTH, Config, Statistics, load_config, validated
+from popengine.environment.density import densities
+from popengine.errors import InputError
+from popengine.files import PathLike
+from popengine.fingerprints import fingerprint
+from popengine.models.file import load_model
+from popengine.models.model import Model
+from popengine.pipeline.planning import Plan, PlannedTable
+from popengine.population import populate
+from popengine.readers.opening import open_source
+from popengine.report.figures import mass_function_figure, save_figure, wp_figure
+from popengine.report.summary import counts_in_words
+from popengine.report.tables import stack_samples, write_table
+from popengine.statistics.abundance import mass_function
+from popengine.statistics.clustering import wp
+from popengine.training import fitting
+from popengine.training.sample import Table
+
+logger = logging.getLogger(__name__)
+
+_FIGURES = {"mass_function": mass_function_figure, "wp": wp_figure}
+
+
+@dataclass
+class Results:
+    """What a run made. All of it is in its folder too."""
+
+    output: Path
+    halos: Catalogue = field(init=False)
+    models: dict[str, Model] = field(default_factory=dict)
+    galaxies: dict[str, Catalogue] = field(default_factory=dict)
+    tables: dict[str, dict[str, QTable]] = field(default_factory=dict)  # by statistic, then by model
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = time.perf_counter() - start
+        logger.info("%s: %.1f s", stage, self.seconds[stage])
+
+
+def run(config: PathLike | Mapping[str, Any]) -> Results:
+    """Do all that a config describes, on the active Dask scheduler.
+
+    Catalogues and models that an earlier run made in the same way are reused, and stale ones are replaced.
+
+    Parameters
+    ----------
+    config
+        A YAML file, or its contents as a mapping, whose paths are then relative to the working directory.
+    """
+    return execute(Plan(validated(Config, dict(config)) if isinstance(config, Mapping) else load_config(config)))
+
+
+def execute(plan: Plan) -> Results:
+    layout, results = plan.layout, Results(plan.layout.root)
+    with results.timing("halos"):
+        results.halos = plan.halos.as_catalogue(layout.halos)
+    if settings := plan.config.densities:
+        with results.timing("densities"):
+            tracers = plan.tracers.as_catalogue(layout.tracers) if plan.tracers else None
+            results.halos = densities(
+                results.halos, layout.densities, radii=settings.radii, tracers=tracers, overwrite=True
+            )
+    for name, planned in plan.models.items():
+        with results.timing(f"model {name}"):
+            results.models[name] = planned.loaded or _trained(plan, name, results.halos)
+    for name, model in results.models.items():
+        with results.timing(f"populate {name}"):
+            options = plan.config.models[name]
+            results.galaxies[name] = populate(
+                results.halos, model, layout.galaxies(name), mode=options.mode, seed=options.seed, overwrite=True
+            )
+        logger.info("%s: %s", name, counts_in_words(results.galaxies[name]))
+
+    measured = results.galaxies | ({TRUTH: results.halos} if plan.measures_truth else {})
+    for statistic in plan.statistics:
+        tables = results.tables[statistic] = {}
+        with results.timing(statistic):
+            for name, galaxies in measured.items():
+                tables[name] = _measure(statistic, plan.config.statistics, galaxies)
+                tables[name].meta |= {"model": name, "trained_on_this_box": plan.trains_on_halos(name)}
+                write_table(tables[name], layout.table(name, statistic))
+        save_figure(_FIGURES[statistic](tables), layout.figure(statistic))
+    return results
+
+
+def _measure(statistic: str, settings: Statistics, galaxies: Catalogue) -> QTable:
+    if statistic == "mass_function":
+        return mass_function(galaxies, **dict(settings.mass_function))
+    options = settings.wp.model_dump(exclude={"samples", "where"})
+    return stack_samples({name: wp(galaxies, where=where, **options) for name, where in settings.wp.selections.items()})
+
+
+def _trained(plan: Plan, name: str, halos: Catalogue) -> Model:
+    settings, path = plan.config.models[name].train, plan.layout.model(name)
+    assert settings
+    tables = [_table(plan, name, number, table, halos) for number, table in enumerate(plan.models[name].tables)]
+    options = settings.model_dump(exclude={"tables"})
+    inputs = [(source.identity(), source.fields, source.simulation.plain(), cut) for source, cut in tables]
+    recipe = fingerprint([fitting.ALGORITHM, options, inputs])
+    with suppress(InputError):  # there is none yet, or it is damaged
+        if (earlier := load_model(path)).description.training.recipe == recipe:
+            return earlier
+    model = fitting.train(tables, **options)
+    model = model.with_training(model.description.training.replace(recipe=recipe))
+    model.save(path)
+    return model
+
+
+def _table(plan: Plan, model: str, number: int, table: PlannedTable, halos: Catalogue) -> Table:
+    if table.input is None:
+        return Table(open_source(halos), {})
+    if not table.radii:
+        return Table(table.input.source, table.input.cut)
+    catalogue = table.input.as_catalogue(plan.layout.training(model, number, "halos"))
+    path = plan.layout.training(model, number, "densities")
+    return Table(open_source(densities(catalogue, path, radii=table.radii, overwrite=True)), {})

@@ -82,13 +82,20 @@ class Hdf5Reader(Reader):
         lengths = {}
         for name in names:
             place = found.get(self._places[name][:2])
-            if place is None or place.column[1:] != self.columns[name][1:]:
-                raise InputError(f"{path.name} lacks {name}, or holds it in another shape or unit than {self.label}.")
+            if place is None or (place.rows and _form(place.column) != _form(self.columns[name])):
+                raise InputError(
+                    f"{path.name} lacks {name}, or holds it in another type, shape or unit than {self.label}."
+                )
             lengths[name] = place.rows
         if len(set(lengths.values())) > 1:
             sizes = ", ".join(f"{name} has {rows:,}" for name, rows in lengths.items())
             raise InputError(f"The columns of {path.name} differ in their rows: {sizes}.")
         return max(lengths.values())
+
+
+def _form(column: RawColumn) -> RawColumn:
+    """Byte order makes no difference."""
+    return column._replace(dtype=column.dtype.newbyteorder("="))
 
 
 def _find_columns(path: Path) -> dict[str, _Place]:

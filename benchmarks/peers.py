@@ -1,0 +1,160 @@
+"""Each hot stage beside its fastest peer, on one core, in one run.
+
+popengine goes through its public functions, with reading and writing. A peer gets its input in memory, in the
+order and precision that suit it best, and keeps its output there. The two take turns, the best time of each
+counts, and their answers must agree.
+"""
+
+import argparse
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import dask
+import numpy as np
+from Corrfunc.theory import wp as corrfunc_wp
+from scipy.spatial import cKDTree
+from threadpoolctl import threadpool_limits
+
+import popengine as pe
+from benchmarks.measuring import print_machine, print_row, timed
+from popengine.models.variables import standardised
+from popengine.synthetic.box import PAPER_FEATURES
+from popengine.synthetic.galaxies import NAMES
+from popengine.training import fitting
+
+H = 0.6777
+PAPER_EDGES = np.logspace(-1.5, 2.1, 19)[:18] / H
+NewPath = Callable[[], Path]
+
+
+class Race(NamedTuple):
+    job: str
+    peer: str
+    rows: int
+    ours: Callable[[], Any]
+    theirs: Callable[[], Any]
+    agree: Callable[[Any, Any], bool]
+
+
+def density_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
+    position = halos["position"].compute()
+
+    def theirs() -> list[np.ndarray]:
+        tree = cKDTree(position, boxsize=halos.box_size, leafsize=32, balanced_tree=False)
+        return [tree.query_ball_point(position, radius, return_length=True) for radius in (1, 2, 4, 8)]
+
+    def agree(_: Any, counts: list[np.ndarray]) -> bool:
+        # SciPy only counts, so the check is on tracers of unit mass.
+        ones = pe.ingest({"position": position, "mass": np.ones(len(halos))}, new_path(), box_size=halos.box_size)
+        density = pe.densities(halos, new_path(), radii=8, tracers=ones)["density_8mpc"].compute()
+        return np.mean(np.rint(density * (4 / 3 * np.pi * 8**3)) != counts[-1]) < 1e-3
+
+    yield Race(
+        "densities, 4 radii", "cKDTree counts", len(halos), lambda: pe.densities(halos, new_path()), theirs, agree
+    )
+
+
+def model_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
+    large = pe.synthetic_training_table(box_size=150, clusters=100)
+    paper = {"min_samples_leaf": 4, "min_samples_split": 15}
+    small = pe.synthetic_training_table()
+    for job, table, options in [
+        ("forest, 45 trees of 300,000 haloes", large, {"params": paper}),
+        ("forest, 45 trees of 25,000 haloes", small, {}),
+        ("network, 4-45-1", small, {"kind": "ann", "features": PAPER_FEATURES[:4], "targets": NAMES[:1]}),
+        ("network, 8-45-6", small, {"kind": "ann"}),
+    ]:
+        yield from _model_races(job, table, {"features": PAPER_FEATURES, "targets": NAMES} | options, halos, new_path)
+
+
+def _model_races(job: str, table: Any, options: dict, halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
+    fit, fitted = fitting.fit_estimator, []
+    with mock.patch.object(fitting, "fit_estimator", lambda *args: fitted.append(fit(*args)) or fitted[-1]):
+        model = pe.train(table, **options)
+    estimator, target = fitted[0], model.description.targets[0]
+    if model.kind == "ert":
+        estimator.set_params(n_jobs=1)
+    inputs = standardised(model.description.features, [halos[name].compute() for name in model.features]).T.copy()
+
+    def theirs() -> np.ndarray:
+        # The network's hidden values stay in cache if it is given blocks.
+        blocks = np.array_split(inputs, 1 if model.kind == "ert" else 1 + len(inputs) // 8192)
+        return np.concatenate([estimator.predict(block) for block in blocks]).reshape(len(inputs), -1)
+
+    def agree(galaxies: pe.Catalogue, predicted: np.ndarray) -> bool:
+        ours = target.transformed(galaxies[target.name].compute())
+        difference = ours - (predicted[:, 0].astype(float) * target.scale + target.mean)
+        return (
+            np.abs(difference).max() < 1e-5
+            if galaxies.header.galaxies.mode == "mean"
+            else abs(difference.mean()) < 0.01
+        )
+
+    for mode in sorted(model.modes, reverse=True):
+        ours = lambda mode=mode: pe.populate(halos, model, new_path(), mode=mode)  # noqa: E731
+        yield Race(f"{job}, {mode}", f"{type(estimator).__name__}.predict", len(halos), ours, theirs, agree)
+
+
+def wp_races(halos: pe.Catalogue) -> Iterator[Race]:
+    for job, least_mass, edges in [
+        ("wp, the paper's bins, sparse", 4e11, PAPER_EDGES),
+        ("wp, the paper's bins, dense", 7e10, PAPER_EDGES),
+        ("wp, 14 bins to 25 Mpc/h", 7e10, np.geomspace(0.1, 25, 15) / H),
+    ]:
+        yield _wp_race(job, halos, least_mass, edges)
+
+
+def _wp_race(job: str, halos: pe.Catalogue, least_mass: float, edges: np.ndarray) -> Race:
+    position = halos["position"].compute()[halos["mass"].compute() >= least_mass].T.astype(np.float32, order="C")
+    box_size = halos.box_size
+
+    def count(refine: tuple[int, int], rows: slice = slice(None)) -> np.ndarray:
+        factors = {"xbin_refine_factor": refine[0], "ybin_refine_factor": refine[0], "zbin_refine_factor": refine[1]}
+        return corrfunc_wp(box_size, 20 / H, 1, edges, *position[:, rows], **factors)["npairs"]
+
+    best = min([(2, 1), (4, 1), (8, 1), (8, 2)], key=lambda refine: timed(lambda: count(refine))[0])
+    return Race(
+        job,
+        "Corrfunc float32",
+        position.shape[1],
+        lambda: pe.wp(halos, rp_edges=edges, pi_max=20 / H, where={"mass": (least_mass, None)}),
+        lambda: count(best),
+        lambda ours, theirs: np.allclose(ours["pairs"], theirs, rtol=1e-3, atol=8),
+    )
+
+
+def report(race: Race, repeats: int) -> None:
+    race.ours()  # compiles, if the cache is cold
+    ours, theirs = zip(*[(timed(race.ours), timed(race.theirs)) for _ in range(repeats)], strict=True)
+    if not race.agree(ours[0][1], theirs[0][1]):
+        raise SystemExit(f"{race.job}: the answers differ")
+    own, peer = (min(seconds for seconds, _ in runs) / race.rows * 1e6 for runs in (ours, theirs))
+    print_row(race.job, f"{race.rows:,}", f"{own:.3g}", race.peer, f"{peer:.3g}", f"{peer / own:.1f}x")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=["densities", "models", "wp"], help="of densities, models and wp")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    print_machine("scipy", "scikit-learn", "Corrfunc")
+    print_row("Job", "Rows", "popengine, µs a row", "Peer", "Peer, µs a row", "Ratio", header=True)
+    with tempfile.TemporaryDirectory() as folder, dask.config.set(scheduler="synchronous"), threadpool_limits(1):
+        new_path = (Path(folder, f"{number}.zarr") for number in itertools.count()).__next__
+        halos = pe.synthetic_box(new_path(), box_size=225, seed=11)
+        races = {
+            "densities": lambda: density_races(halos, new_path),
+            "models": lambda: model_races(halos, new_path),
+            "wp": lambda: wp_races(pe.synthetic_box(new_path(), box_size=400, seed=12)),
+        }
+        for job in arguments.jobs:
+            for race in races[job]():
+                report(race, arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()

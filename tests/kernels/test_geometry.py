@@ -1,0 +1,63 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from popengine.kernels.curve import hilbert_keys
+from popengine.kernels.pairs import build_columns, count_pairs
+from popengine.kernels.spheres import SphereSums
+from popengine.kernels.tree import BOX, build_tree
+from popengine.transfer.positions import as_points
+from tests.twins import awkward_positions, brute_pairs, reaches, seeds, separations
+
+
+def sorted_points(seed, count):
+    points = as_points(awkward_positions(seed, count, 1.0), 1.0)
+    return points[np.argsort(hilbert_keys(points))]
+
+
+def test_the_curve_steps_from_each_cell_to_a_neighbour():
+    cells = np.indices((32, 32, 32)).reshape(3, -1).T
+    for shift in (27, 11):  # the coarsest levels, and the finest
+        keys = hilbert_keys((cells << shift).astype(np.uint32))
+        assert len(np.unique(keys)) == len(cells)
+        assert (np.abs(np.diff(cells[np.argsort(keys)], axis=0)).sum(axis=1) == 1).all()
+
+
+@given(seeds, st.integers(1, 500))
+def test_a_trees_leaves_hold_every_point_once_inside_their_bounds(seed, count):
+    points = sorted_points(seed, count)
+    tree = build_tree(points, hilbert_keys(points), leaf_size=8)
+    leaves = tree.rows[tree.second_child == 0]
+    assert np.concatenate([np.arange(*rows) for rows in leaves]).tolist() == list(range(count))
+    assert np.diff(leaves).max() <= 8
+    for (start, stop), centre, half_width in zip(tree.rows, tree.centre, tree.half_width, strict=True):
+        assert (np.abs(points[start:stop].astype(int) - centre) <= half_width).all()
+
+
+@given(seeds, st.integers(1, 300), st.integers(2, 900), reaches)
+def test_sphere_sums_in_batches_equal_brute_force(seed, centre_count, tracer_count, reach):
+    centres, tracers = sorted_points(seed, centre_count), sorted_points(seed + 1, tracer_count)
+    weights, radii = np.random.default_rng(seed).integers(2**50, size=tracer_count), reach * np.array([0.11, 0.53, 1])
+    spheres = SphereSums(centres, radii)
+    for half in (slice(0, None, 2), slice(1, None, 2)):
+        spheres.add(tracers[half].copy(), weights[half].copy())
+    distance = np.linalg.norm(separations(centres / BOX, tracers / BOX, 1), axis=2)
+    np.testing.assert_array_equal(spheres.sums, [(distance < radius) @ weights for radius in radii])
+
+
+@given(seeds, st.integers(1, 1200), reaches, reaches, st.sampled_from([1, 3, 40]), st.booleans())
+def test_pair_counts_in_shares_equal_brute_force(seed, count, rp_max, pi_max, bins, crossed):
+    edges = np.append(0, rp_max * np.geomspace(1, 0.0317, bins)[::-1])
+    one, other = sorted_points(seed, count), sorted_points(seed + 1, 400) if crossed else None
+    arranged = [p if p is None else build_columns(p, rp_max=rp_max, pi_max=pi_max) for p in (one, other)]
+    found = sum(count_pairs(*arranged, edges, pi_max, (share, 3)) for share in range(3))
+    np.testing.assert_array_equal(found, brute_pairs(one / BOX, edges, pi_max, 1, other / BOX if crossed else None))
+
+
+def test_a_point_exactly_on_an_edge_is_outside_it():
+    points = (np.array([[0, 0, 0], [1, 0, 0], [0, 0, 1]]) * (BOX // 8)).astype(np.uint32)
+    columns = build_columns(points, rp_max=0.25, pi_max=0.125)
+    assert count_pairs(columns, None, np.array([0, 0.125, 0.25]), 0.125).tolist() == [0, 2]
+    spheres = SphereSums(points[:1], np.array([0.125]))
+    spheres.add(points[np.argsort(hilbert_keys(points))], np.ones(3, np.int64))
+    assert spheres.sums.tolist() == [[1]]

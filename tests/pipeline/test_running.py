@@ -1,0 +1,204 @@
+import copy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from astropy.table import Table
+
+import popengine as pe
+from popengine.config import load_config
+from popengine.pipeline.planning import Plan
+from popengine.training import fitting
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+
+TRAIN = {
+    "tables": [{"synthetic": {"box_size": "25 Mpc", "seed": 1, "galaxies": True}}],
+    "features": ["mass", "vmax", "density_2mpc"],
+    "targets": ["stellar_mass", "sfr"],
+}
+CONFIG = {
+    "output": "out",
+    "halos": {"synthetic": {"box_size": "40 Mpc"}, "chunk_rows": 2000},
+    "densities": {"radii": ["2 Mpc"]},
+    "models": {
+        "forest": {"train": TRAIN | {"params": {"n_estimators": 4}}},
+        "network": {"train": TRAIN | {"kind": "ann", "params": {"tol": 1e-2}}},
+    },
+    "statistics": {
+        "mass_function": {"log_edges": {"start": 8, "stop": 12, "step": 0.5}},
+        "wp": {
+            "rp_edges": {"low": "0.1 Mpc/h", "high": "10 Mpc/h", "bins": 4},
+            "pi_max": "10 Mpc/h",
+            "samples": {r"$\broken{$": {"stellar_mass": ["1e9 Msun", None]}, "none": {"sfr": [1e9, None]}},
+        },
+    },
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(changes=()):
+        """The config, with some dotted keys set, or removed by None."""
+        config = copy.deepcopy(CONFIG)
+        for key, value in dict(changes).items():
+            *parents, last = key.split(".")
+            section = config
+            for parent in parents:
+                section = section[parent]
+            section.pop(last) if value is None else section.update({last: value})
+        (tmp_path / "run.yaml").write_text(yaml.safe_dump(config))
+        return tmp_path / "run.yaml"
+
+    return write
+
+
+def stamps(folder):
+    return {str(path.parent.relative_to(folder)): path.stat().st_mtime_ns for path in folder.rglob("*.zarr/zarr.json")}
+
+
+def test_a_run_writes_what_the_functions_return(write, tmp_path):
+    results, out = pe.run(write()), tmp_path / "out"
+    assert {path.name for path in (out / "figures").iterdir()} == {"mass_function.png", "wp.png"}
+    for name in ("forest", "network"):
+        galaxies = pe.open_catalogue(out / "galaxies" / f"{name}.zarr")
+        predicted = pe.load_model(out / "models" / f"{name}.model").predict(results.halos)
+        np.testing.assert_array_equal(galaxies["stellar_mass"], predicted["stellar_mass"])
+        gsmf, wp = (Table.read(out / "results" / f"{name}.{statistic}.ecsv") for statistic in ("mass_function", "wp"))
+        np.testing.assert_array_equal(
+            gsmf["phi"], pe.mass_function(galaxies, log_edges=np.arange(8, 12.1, 0.5))["phi"].value
+        )
+        edges = np.geomspace(0.1, 10, 5) / 0.6777
+        direct = pe.wp(galaxies, rp_edges=edges, pi_max=10 / 0.6777, where={"stellar_mass": (1e9, None)})
+        np.testing.assert_allclose(wp["wp"][:4], direct["wp"].value * 0.6777, rtol=1e-12)
+        assert np.isnan(wp["wp"][4:]).all()
+        assert (wp.meta["samples"]["none"]["galaxies"], wp.meta["synthetic"]) == (0, True)
+        assert not wp.meta["trained_on_this_box"]
+
+
+def test_a_rerun_makes_only_the_stale_stages(write, tmp_path, monkeypatch):
+    pe.run(write())
+    before = stamps(tmp_path / "out")
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "train", None)
+        pe.run(write({"models.forest.seed": 5}))
+    after = stamps(tmp_path / "out")
+    assert [store for store in before if before[store] != after[store]] == ["galaxies/forest.zarr"]
+    results = pe.run(write({"halos.synthetic.seed": 7, "models.forest.train.seed": 1}))
+    assert results.models["forest"].description.training.seed == 1
+    assert len(pe.open_catalogue(tmp_path / "out" / "galaxies" / "network.zarr")) == len(results.halos)
+
+
+def test_a_run_can_use_a_catalogue_particles_and_a_model_where_they_are(write, tmp_path, box, forest):
+    forest.save(tmp_path / "my.model")
+    (tmp_path / "particles.csv").write_text("x,y,z,mass\n1,2,3,5\n")
+    tracers = {"source": "particles.csv", "box_size": "50 Mpc", "units": {"position": "Mpc", "mass": "1e12 Msun"}}
+    changes = {
+        "halos": str(box.path),
+        "densities.tracers": tracers,
+        "models": {"mine": {"load": "my.model", "mode": "mean"}},
+    }
+    galaxies = pe.run(write(changes)).galaxies["mine"]
+    np.testing.assert_array_equal(galaxies["sfr"], forest.predict(box, mode="mean")["sfr"])
+    assert galaxies["density_2mpc"].max().compute() == pytest.approx(5e12 / (4 / 3 * np.pi * 8))
+    assert not (tmp_path / "out" / "halos.zarr").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"statistic": {}}, "no key 'statistic'. Did you mean statistics"),
+        ({"statistics.wp.pimax": 3}, "statistics.wp: there is no key 'pimax'. Did you mean pi_max"),
+        ({"statistics.wp.pi_max": None}, "statistics.wp.pi_max is missing"),
+        ({"statistics.wp.pi_max": 10}, "statistics.wp.pi_max: 10 has no unit"),
+        ({"statistics.wp.pi_max": "15 Mpc/h"}, "statistics.wp: pi_max is 22.1337 Mpc"),
+        ({"statistics.wp.rp_edges.low": 0.1}, "rp_edges: 0.1 has no unit"),
+        ({"statistics.wp.rp_edges.bin": 3}, "exactly the keys low, high, bins"),
+        ({"statistics.wp.samples.none": {"stellar_mass": [1e10, None]}}, "samples.none: stellar_mass: .* no unit"),
+        ({"statistics.wp.samples.none": {"gas_mass": [0, None]}}, "sample none of forest: .*gas_mass"),
+        ({"statistics.truth": True}, "for truth: .*needs stellar_mass"),
+        ({"statistics.mass_function.log_edges": [9, 8]}, "increasing"),
+        ({"densities.radii": [2]}, "densities.radii.0: 2 has no unit"),
+        ({"densities.radii": ["2 Msun"]}, "convertible to Mpc"),
+        ({"densities.radii": ["3 Mpc"]}, "Add 2 Mpc to densities.radii"),
+        ({"halos.partial": True}, "densities: .*partial"),
+        ({"halos.source": "a.csv"}, "exactly one of source and synthetic"),
+        ({"halos": {"source": "absent.csv"}}, "halos: No file matches"),
+        ({"halos": {"source": "halos.csv", "box_size": "9 Mpc", "units": {"position": "Mpc"}}}, "unit of mass is not"),
+        ({"models.forest.train.features": ["spin"]}, "models.forest: Training needs spin"),
+        ({"models.forest.train.params": {"trees": 3}}, "models.forest: params names trees"),
+        ({"models.network.mode": "draw"}, "models.network: .*no mode draw"),
+        ({"models.forest": {"load": "absent.model"}}, "no model file"),
+        ({"models": {"../up": {"load": "a"}}}, "a model's name"),
+        ({"models": ["forest"]}, "models: .*dictionary"),
+    ],
+)
+def test_a_fault_in_the_config_is_named_before_any_work(write, tmp_path, changes, message):
+    (tmp_path / "halos.csv").write_text("x,y,z,mass\n1,2,3,4\n")
+    with pytest.raises(pe.InputError, match=message):
+        pe.run(write(changes))
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "output is missing"),
+        ("- a list", "must hold keys"),
+        ("output: a\nhalos: [\n", "not valid YAML on line 3"),
+        ("output: a\noutput: b\n", "line 2: the key output is given twice"),
+        ("output: !!python/name:os.getcwd\n", "not valid YAML"),
+        ("output: " + "[" * 5000, "32 levels"),
+        ("output: &a [*a]", "100,000 values"),
+        ("a0: &a0 [1]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * 9}]\n" for k in range(20)), "100,000 values"),
+        ("#" * 2**21, "over the limit"),
+    ],
+    ids=range(9),
+)
+def test_a_file_that_is_no_config_is_refused(tmp_path, text, message):
+    (tmp_path / "run.yaml").write_text(text)
+    with pytest.raises(pe.InputError, match=message):
+        pe.run(tmp_path / "run.yaml")
+
+
+@pytest.mark.parametrize(
+    "theirs", ["results/forest.wp.ecsv", "figures/wp.png", "models/network.model", "galaxies/forest.zarr/notes.txt"]
+)
+def test_a_users_file_in_the_way_stops_the_run_before_it_starts(write, tmp_path, theirs):
+    path = tmp_path / "out" / theirs
+    path.parent.mkdir(parents=True)
+    path.write_text("mine")
+    with pytest.raises(pe.InputError, match="did not write"):
+        pe.run(write())
+    assert [file for file in (tmp_path / "out").rglob("*") if file.is_file()] == [path]
+
+
+def run_shipped(name, data, tmp_path):
+    text = (CONFIGS / name).read_text().replace("../../shared/data", str(data)).replace("../runs", str(tmp_path))
+    (tmp_path / name).write_text(text)
+    return pe.run(tmp_path / name)
+
+
+def test_the_tng_config_predicts_another_runs_real_galaxies(data, tmp_path):
+    results = run_shipped("tng100.yaml", data, tmp_path)
+    assert results.models["forest"].scores["stellar_mass"]["pearson"] > 0.96
+    truth, mass = results.halos["stellar_mass"].compute(), results.halos["mass"].compute()
+    for galaxies in results.galaxies.values():
+        assert galaxies.counts["galaxies"] == (mass >= 1e10).sum() == 6681
+        resolved = (truth > 1e9) & (mass > 1e11)
+        assert np.corrcoef(np.log10([galaxies["stellar_mass"].compute()[resolved], truth[resolved]]))[0, 1] > 0.85
+
+
+def test_the_astrid_config_puts_predictions_beside_the_real_truth(data, tmp_path):
+    tables = run_shipped("astrid.yaml", data, tmp_path).tables
+    stars = np.genfromtxt(data / "astrid" / "astrid_cv0.csv", delimiter=",", names=True)["Mstar"] / 0.6711
+    truth, forest = tables["mass_function"]["truth"], tables["mass_function"]["forest"]
+    np.testing.assert_array_equal(truth["count"], np.histogram(np.log10(stars), np.linspace(8.4, 12, 13))[0])
+    assert (np.abs(forest["count"] - truth["count"]) < 3 * np.sqrt(truth["count"] + 1)).all()
+    np.testing.assert_allclose(tables["wp"]["forest"]["pairs"], tables["wp"]["truth"]["pairs"], rtol=0.5)
+    assert forest.meta["trained_on_this_box"]
+
+
+def test_the_large_synthetic_config_is_valid():
+    assert Plan(load_config(CONFIGS / "synthetic_pmillennium.yaml")).simulation.box_size == 800

@@ -9,6 +9,7 @@ import argparse
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -75,28 +76,43 @@ def _model_races(job: str, table: Any, options: dict, halos: pe.Catalogue, new_p
     fit, fitted = fitting.fit_estimator, []
     with mock.patch.object(fitting, "fit_estimator", lambda *args: fitted.append(fit(*args)) or fitted[-1]):
         model = pe.train(table, **options)
-    estimator, target = fitted[0], model.description.targets[0]
+    estimator, description = fitted[0], model.description
     if model.kind == "ert":
         estimator.set_params(n_jobs=1)
-    inputs = standardised(model.description.features, [halos[name].compute() for name in model.features]).T.copy()
+    peer, columns = f"{type(estimator).__name__}.predict", {name: halos[name].compute() for name in model.features}
+    inputs = standardised(description.features, list(columns.values())).T.copy()
 
-    def theirs() -> np.ndarray:
-        # The network's hidden values stay in cache if it is given blocks.
-        blocks = np.array_split(inputs, 1 if model.kind == "ert" else 1 + len(inputs) // 8192)
-        return np.concatenate([estimator.predict(block) for block in blocks]).reshape(len(inputs), -1)
+    def agree(galaxies: Any, predicted: np.ndarray, tolerance: float = 1e-5, average: Callable = np.max) -> bool:
+        target = description.targets[0]
+        theirs = predicted.reshape(len(halos), -1)[:, 0].astype(float) * target.scale + target.mean
+        return average(abs(target.transformed(np.asarray(galaxies[target.name])) - theirs)) < tolerance
 
-    def agree(galaxies: pe.Catalogue, predicted: np.ndarray) -> bool:
-        ours = target.transformed(galaxies[target.name].compute())
-        difference = ours - (predicted[:, 0].astype(float) * target.scale + target.mean)
-        return (
-            np.abs(difference).max() < 1e-5
-            if galaxies.header.galaxies.mode == "mean"
-            else abs(difference.mean()) < 0.01
-        )
-
+    if model.kind == "ann":
+        inputs = inputs.astype(np.float64)  # as scikit-learn's own scalers leave a table
     for mode in sorted(model.modes, reverse=True):
-        ours = lambda mode=mode: pe.populate(halos, model, new_path(), mode=mode)  # noqa: E731
-        yield Race(f"{job}, {mode}", f"{type(estimator).__name__}.predict", len(halos), ours, theirs, agree)
+        yield Race(
+            f"{job}, {mode}",
+            peer,
+            len(halos),
+            partial(lambda mode: pe.populate(halos, model, new_path(), mode=mode), mode),
+            lambda: estimator.predict(inputs),
+            agree if mode == "mean" else partial(agree, tolerance=0.2, average=np.median),
+        )
+    if model.kind == "ann":
+
+        def tuned() -> np.ndarray:
+            """In float32, and in blocks that stay in cache, from the same columns to the same physical values."""
+            blocks = []
+            for start in range(0, len(halos), 8192):
+                block = standardised(
+                    description.features, [values[start : start + 8192] for values in columns.values()]
+                )
+                blocks.append(estimator.predict(block.T).reshape(block.shape[1], -1))
+                for target, values in zip(description.targets, blocks[-1].T, strict=True):
+                    target.restore(values)
+            return np.concatenate(blocks)
+
+        yield Race(f"{job}, in memory", f"{peer}, tuned", len(halos), lambda: model.predict(columns), tuned, agree)
 
 
 def wp_races(halos: pe.Catalogue) -> Iterator[Race]:

@@ -39,7 +39,8 @@ def main() -> None:
         print_row(stage, f"{taken:.1f}")
     workers = " and ".join(f"{peak / 1e9:.2f}" for peak in peaks[1:])
     print(
-        f"\n{len(results.halos):,} haloes in {stored / 1e9:.1f} GB. Peak GB: workers {workers}, client {peaks[0] / 1e9:.2f}\n"
+        f"\n{len(results.halos):,} haloes in {stored / 1e9:.1f} GB. "
+        f"Peak GB: workers {workers}, client {peaks[0] / 1e9:.2f}\n"
     )
     if arguments.paper:
         print_row("Model", "log stellar mass from", "wp over the paper's, 0.1-20 Mpc/h", header=True)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from popengine.catalogue.reading import Catalogue, CatalogueLike, as_catalogue
 from popengine.catalogue.staging import Output
 from popengine.errors import checked_seed
 from popengine.execution.chunks import Made, derive
+from popengine.execution.graph import shares_memory
 from popengine.files import PathLike, absolute
 from popengine.models.file import load_model
 from popengine.models.model import Model
@@ -78,9 +79,11 @@ def populate(
     )
 
     def prepare() -> Any:
+        if shares_memory():
+            return partial(_galaxies_of, halos, lambda: model, mode, seed)
         # Tasks carry the path of this copy, which nobody else will replace while they run.
         model.save(output.scratch / "model")
-        return partial(_galaxies_of, halos, output.scratch / "model", model.fingerprint, mode, seed)
+        return partial(_galaxies_of, halos, partial(_loaded, output.scratch / "model", model.fingerprint), mode, seed)
 
     def describe(counts: dict[str, int]) -> dict[str, Any]:
         counts = dict.fromkeys(["galaxies", "outside_selection", "feature_missing"], 0) | counts
@@ -102,10 +105,10 @@ def _loaded(path: Path, fingerprint: str) -> Model:
 
 
 def _galaxies_of(
-    halos: Catalogue, model_file: Path, fingerprint: str, mode: str, seed: int, chunks: range
+    halos: Catalogue, get_model: Callable[[], Model], mode: str, seed: int, chunks: range
 ) -> Iterator[Made]:
     with _LOADING:
-        model = _loaded(model_file, fingerprint)
+        model = get_model()
     for chunk in chunks:
         read, rows = cache(partial(halos.read, chunk=chunk)), halos.rows_in(chunk)
         wanted = selected(model.where, read, rows)

@@ -61,6 +61,7 @@ def test_an_empty_catalogue_gives_no_galaxies(box, forest, new_path):
 
 def test_a_model_is_loaded_once_however_many_chunks_there_are(box, forest, new_path, monkeypatch):
     loads = []
+    monkeypatch.setattr(population, "shares_memory", lambda: False)
     monkeypatch.setattr(population, "load_model", lambda path: loads.append(path) or pe.load_model(path))
     pe.populate(box, forest, new_path())
     assert len(loads) == 1 < box.header.chunk_count

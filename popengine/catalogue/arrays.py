@@ -18,7 +18,7 @@ from popengine.files import atomic
 
 _BLOSC_HEADER = struct.Struct("<4xI4xI")  # bytes when decoded, and as stored
 _CHECKSUM = struct.Struct("<I")
-_LEVEL = 1  # higher ones save under 2% on these columns
+_LEVEL = 5  # higher ones are slower, and save under 2% on these columns
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,11 @@ def _compute_on(client: Any, tasks: dict[Any, Task], keys: list[Any], name: str)
         client.cancel(futures)
 
 
+def shares_memory() -> bool:
+    """Whether tasks run in this process."""
+    return dask.base.get_scheduler() in (None, dask.threaded.get, dask.local.get_sync)
+
+
 def thread_count() -> int:
     """About how many tasks can run at once. It shapes the tasks, and never the results."""
     get = dask.base.get_scheduler()

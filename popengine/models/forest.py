@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from popengine.kernels.decision import INPUT_BITS, INPUT_MASK, average_leaves, find_leaves, tree_inputs
+from popengine.kernels.decision import average_leaves, find_leaves, sortable, tree_inputs, unpack_nodes
 from popengine.kernels.lanes import WIDTH
 from popengine.models.model import Model
 
 MAX_TREES = 2**14
-_MOST_LEAF_NUMBERS = 2**23  # held at once, for all trees and some rows
+_GROUPS_AT_ONCE = 500  # their inputs and leaves then stay in cache; a power of two would make the rows collide there
 
 
 class Forest(Model):
@@ -33,27 +33,26 @@ class Forest(Model):
         return np.append(self.arrays["leaf_means"], np.zeros(WIDTH, np.float32))
 
     def _mean(self, inputs: np.ndarray) -> np.ndarray:
-        rows, trees, targets = tree_inputs(inputs), self._trees, len(self.description.targets)
+        features, rows, targets = sortable(inputs), inputs.shape[1], len(self.description.targets)
         # Rows that share a leaf of one tree take similar paths through the rest, and share their cache lines.
-        first_leaves = np.empty(len(rows), np.uint32)
-        find_leaves(trees[0], rows, first_leaves)
-        order = np.sort(first_leaves.astype(np.int64) << 31 | np.arange(len(rows))) & 2**31 - 1
-        means = np.empty((targets, len(rows)), np.float32)
-        for some in np.array_split(order, 1 + len(rows) * len(trees) // _MOST_LEAF_NUMBERS):
-            similar, leaves = rows.take(some, axis=0), np.empty((len(trees), len(some)), np.uint32)
-            leaves[0] = first_leaves[some]
-            for tree, found in zip(trees[1:], leaves[1:], strict=True):
-                find_leaves(tree, similar, found)
-            means[:, some] = average_leaves(self._flat_means, targets, leaves).T
-        return means
+        first_leaves = find_leaves(self._trees[:1], tree_inputs(features))[0, :rows]
+        order = np.sort(first_leaves.astype(np.int64) << 31 | np.arange(rows)) & 2**31 - 1
+        similar = tree_inputs(features, order)
+        means = [
+            average_leaves(self._flat_means, targets, find_leaves(self._trees, similar[start:][:_GROUPS_AT_ONCE]))
+            for start in range(0, len(similar), _GROUPS_AT_ONCE)
+        ]
+        place = np.empty_like(order)
+        place[order] = np.arange(rows)
+        return np.concatenate(means).take(place, axis=0).T
 
     def _draw(self, inputs: np.ndarray, bits: np.ndarray) -> np.ndarray:
-        chosen = _below(bits >> np.uint64(32), len(self._trees)).astype(np.uint16)
-        order = np.argsort(chosen, kind="stable")
-        rows, found = tree_inputs(inputs).take(order, axis=0), np.empty(len(order), np.uint32)
-        stops = np.bincount(chosen, minlength=len(self._trees)).cumsum()
-        for tree, (start, stop) in zip(self._trees, pairwise([0, *stops]), strict=True):
-            find_leaves(tree, rows[start:stop], found[start:stop])
+        features, chosen = sortable(inputs), _below(bits >> np.uint64(32), len(self._trees)).astype(np.uint16)
+        order, leaves = np.argsort(chosen, kind="stable"), []
+        for tree, rows in zip(self._trees, np.split(order, np.bincount(chosen).cumsum()), strict=False):
+            if len(rows):
+                leaves.append(find_leaves([tree], tree_inputs(features, rows))[0, : len(rows)])
+        found = np.concatenate(leaves)
         first = self.arrays["first_member"].take(found)
         size = self.arrays["first_member"][1:].take(found) - first
         donors = np.empty(len(order), np.uint32)
@@ -62,7 +61,7 @@ class Forest(Model):
 
     def check(self) -> None:
         targets = len(self.description.targets)
-        nodes = self._checked_array("nodes", (np.uint32,), (None, 2))
+        nodes = self._checked_array("nodes", (np.uint64,), (None,))
         leaves = len(self._checked_array("leaf_means", (np.float32,), (None, targets)))
         galaxies = self._checked_array("galaxies", (np.float32, np.float64), (None, targets))
         members = self._checked_array("members", (np.uint32,), (None,))
@@ -73,12 +72,8 @@ class Forest(Model):
         if members.max() >= len(galaxies) or len(self._trees) > MAX_TREES:
             raise ValueError("it has too few galaxies, or too many trees")
         for tree in self._trees:
-            here, child, tested = (
-                np.arange(len(tree), dtype=np.uint32),
-                tree[:, 1] >> INPUT_BITS,
-                tree[:, 1] & INPUT_MASK,
-            )
-            is_leaf = (tested == 0) & (child == here) & (tree[:, 0] < leaves)
+            here, (threshold, tested, child) = np.arange(len(tree), dtype=np.uint64), unpack_nodes(tree)
+            is_leaf = (tested == 0) & (child == here) & (threshold < leaves)
             leads_on = (tested > 0) & (child > here) & (child + 1 < len(tree))
             if not (is_leaf | leads_on).all() or tested.max() > len(self.description.features):
                 raise ValueError("a node of its trees leads nowhere")

@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from popengine.errors import InputError, choices, one_of, whole_number
-from popengine.kernels.decision import INPUT_BITS, MAX_NODES, find_leaves, sortable, tree_inputs
+from popengine.kernels.decision import MAX_NODES, find_leaves, pack_nodes, sortable, tree_inputs
 from popengine.models.forest import MAX_TREES, Forest
 from popengine.models.model import Description
 from popengine.models.network import Network
@@ -84,12 +84,12 @@ def as_forest(
     estimator: ExtraTreesRegressor, description: Description, inputs: np.ndarray, galaxies: np.ndarray
 ) -> Forest:
     """`inputs` are those that it was fitted to, and `galaxies` their (N, targets) values in stored units."""
-    rows, leaves = tree_inputs(inputs), np.empty(len(galaxies), np.uint32)
+    rows = tree_inputs(sortable(inputs))
     trees, means, members, sizes = [], [], [], []
     first_leaf = 0
     for fitted in estimator.estimators_:
         nodes, leaf_means = _copy_tree(fitted.tree_, first_leaf)
-        find_leaves(nodes, rows, leaves)
+        leaves = find_leaves([nodes], rows)[0, : len(galaxies)]
         trees.append(nodes)
         means.append(leaf_means)
         members.append(np.argsort(leaves, kind="stable").astype(np.uint32))
@@ -116,6 +116,9 @@ def _copy_tree(tree: Any, first_leaf: int) -> tuple[np.ndarray, np.ndarray]:
     # scikit-learn compares float32 inputs with float64 thresholds; rounding down keeps every row in the same leaf.
     nearest = tree.threshold.astype(np.float32)
     thresholds = np.where(nearest > tree.threshold, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-    tests = np.where(is_leaf, first_leaf + is_leaf.cumsum() - 1, sortable(thresholds))
-    links = np.where(is_leaf, new << INPUT_BITS, new[tree.children_left] << INPUT_BITS | tree.feature + 1)
-    return np.column_stack([tests, links])[old].astype(np.uint32), tree.value[is_leaf, :, 0].astype(np.float32)
+    nodes = pack_nodes(
+        np.where(is_leaf, first_leaf + is_leaf.cumsum() - 1, sortable(thresholds)),
+        np.where(is_leaf, 0, tree.feature + 1),
+        np.where(is_leaf, new, new[tree.children_left]),
+    )
+    return nodes[old], tree.value[is_leaf, :, 0].astype(np.float32)

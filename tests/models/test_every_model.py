@@ -139,6 +139,6 @@ def test_a_damaged_oversized_or_newer_file_is_refused(model, tmp_path, monkeypat
 @pytest.mark.parametrize("link", [0 << 6 | 1, 2**25 << 6 | 1, 1 << 6 | 60, 0])
 def test_a_tree_that_would_loop_or_read_out_of_bounds_is_refused(forest, tmp_path, link):
     forest.save(tmp_path / "model")
-    rewrite(tmp_path / "model", lambda header, arrays: arrays["nodes"].__setitem__((0, 1), link))
+    rewrite(tmp_path / "model", lambda header, arrays: arrays["nodes"].__setitem__(0, link << 32 | 2**31))
     with pytest.raises(pe.InputError, match="leads nowhere"):
         pe.load_model(tmp_path / "model")

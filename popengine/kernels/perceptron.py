@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from popengine.kernels.compiler import helper, kernel
 from popengine.kernels.lanes import WIDTH, broadcast, full, load, multiply_add, padded, store
@@ -18,16 +17,10 @@ _IDENTITY, _RELU, _TANH = range(3)
 _UNITS_ABREAST = 4  # independent sums, to hide the latency of a multiply-add
 
 
-def _tanh_fraction(levels: int) -> np.ndarray:
-    """Lambert's continued fraction for tanh(x) / x, as two polynomials in x^2, highest power first."""
-    above, below = Polynomial([0.0]), Polynomial([1.0])
-    for level in range(levels, 0, -1):
-        above, below = below, (2 * level - 1) * below + Polynomial([0, 1]) * above
-    return (np.array([above.coef[::-1], below.coef[::-1]]) / below.coef[0]).astype(np.float32)
-
-
-# Within 4e-7 of tanh everywhere, once arguments are clamped where it equals 1 in float32.
-_ABOVE, _BELOW = (tuple(coefficients) for coefficients in _tanh_fraction(15))
+# tanh(x) / x as a ratio of quartics in x^2, highest power first: a minimax fit up to `_SATURATED`, where tanh is 1
+# in float32. The fit is good to 1e-8, so float32 rounding sets the error, at 4e-7.
+_ABOVE = tuple(map(np.float32, [1.42502667e-08, 2.12369611e-05, 0.00353315425, 0.134125085, 1]))
+_BELOW = tuple(map(np.float32, [8.13724635e-07, 0.000334744909, 0.0260194178, 0.467458322, 1]))
 _SATURATED = 8.5
 
 

@@ -150,7 +150,7 @@ class Model(ABC):
     ) -> dict[str, np.ndarray]:
         """As `predict`, on columns that are known to be right. Rows not `wanted` get NaN."""
         targets = self.description.targets
-        results = {target.name: np.full(len(ids), np.nan, target.dtype) for target in targets}
+        results = {target.name: np.empty(len(ids), target.dtype) for target in targets}
         key = random_key(self.fingerprint, seed) if mode == "draw" else 0
         for start in range(0, len(ids), self.block_rows):
             block = slice(start, start + self.block_rows)
@@ -158,9 +158,13 @@ class Model(ABC):
             usable = np.isfinite(inputs).all(axis=0)
             if wanted is not None:
                 usable &= wanted[block]
-            if not usable.any():
-                continue
-            rows: Any = slice(None) if usable.all() else np.flatnonzero(usable)
+            rows: Any = slice(None)
+            if not usable.all():
+                rows = np.flatnonzero(usable)
+                for result in results.values():
+                    result[block] = np.nan
+                if not len(rows):
+                    continue
             if mode == "draw":
                 values = list(self._draw(inputs[:, rows], hashed(ids[block][rows], key)))
             else:

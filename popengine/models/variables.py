@@ -1,5 +1,6 @@
 """A feature or a target, and the transform between its stored values and the model's."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,6 +9,8 @@ from pydantic import Field
 
 from popengine.columns import ColumnName
 from popengine.simulation import Record
+
+_LN10 = math.log(10)
 
 
 class Variable(Record):
@@ -26,22 +29,25 @@ class Variable(Record):
 
     def transformed(self, values: np.ndarray) -> np.ndarray:
         """t, before standardisation, in float64."""
-        return self._logarithm(values.astype(np.float64)) / np.log(10) if self.floor else values.astype(np.float64)
+        return self._logarithm(values.astype(np.float64)) / _LN10 if self.floor else values.astype(np.float64)
 
     def standardise(self, values: np.ndarray, out: np.ndarray) -> None:
         """Into float32 `out`. A missing or infinite value does not come out finite."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self.floor:
                 logs = self._logarithm(values.astype(self.dtype, copy=False))
-                logs -= self.mean * np.log(10).item()
-                np.multiply(logs, 1 / (self.scale * np.log(10).item()), out=out)
+                logs -= self.mean * _LN10
+                np.multiply(logs, 1 / (self.scale * _LN10), out=out)
             else:
                 np.multiply(np.subtract(values, self.mean, dtype=np.float64), 1 / self.scale, out=out)
 
     def restore(self, standardised: np.ndarray) -> np.ndarray:
-        values = standardised * np.float64(self.scale) + self.mean
+        values = standardised.astype(self.dtype, copy=False)
+        if not self.floor:
+            return values * self.scale + self.mean
         with np.errstate(over="ignore"):
-            return (self.sign * np.exp(values * np.log(10)) if self.floor else values).astype(self.dtype)
+            # The mean stays out of the exponent, where it would cost float32 its precision.
+            return np.exp(values * (self.scale * _LN10)) * (self.sign * 10**self.mean)
 
     def _logarithm(self, values: np.ndarray) -> np.ndarray:
         magnitudes = values * self.sign

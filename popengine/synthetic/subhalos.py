@@ -39,7 +39,8 @@ def fill_hosts(rng: np.random.Generator, position: np.ndarray, mass: np.ndarray,
     tide = np.interp(np.log10(mass[host]), [12, 14.5], [0.17, 0.31])
     retained = np.maximum(np.exp(-rng.gamma(3, tide)), bound / mass[host] / _MOST_OF_HOST)
     radius = r200c(m200c[host])
-    merged = 1.1 * np.cbrt(bound / retained / mass[host])  # in R200c: the heavier a satellite, the sooner it sinks
+    # In R200c: the heavier a satellite, the sooner it sinks and merges.
+    merged = 0.85 * np.cbrt(bound / retained / mass[host]) + np.interp(np.log10(bound / retained), [12, 13], [0, 0.3])
     distance = merged + (HOST_EXTENT - merged) * rng.random(count) ** 0.9
     direction = rng.normal(size=(count, 3))
     offset = direction * (distance * radius / 1000 / np.linalg.norm(direction, axis=1))[:, None]

@@ -78,6 +78,11 @@ def carries_h(name: str) -> bool:
     return bool(re.search("pc|Msun(?! / yr)", (standard(name) or Column()).unit))
 
 
+def folded(name: str) -> str:
+    """The same for `half_mass_radius` and `Half-Mass Radius`."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
 def is_safe_name(name: str) -> bool:
     """A column is a folder in a store, so its name must be safe as one."""
     return bool(re.fullmatch(r"(?!__)\w[\w .+()\[\]-]{0,99}", name)) and name not in ("zarr.json", "cell_index")

@@ -75,6 +75,7 @@ Length = Annotated[Any, AfterValidator(_with_unit)]
 Selection = Annotated[dict[str, Any], AfterValidator(_bounds_with_units)]
 Location = Annotated[Path, AfterValidator(_beside_config)]
 Names = Annotated[list[str], _SEVERAL]
+Label = Annotated[str, Field(pattern=r"^\S([^\r\n]{0,62}\S)?$")]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -174,7 +175,7 @@ class MassFunction(Section):
 class Wp(Section):
     rp_edges: Annotated[Any, AfterValidator(_edges_with_units)]
     pi_max: Length
-    samples: Annotated[dict[str, Selection], Field(min_length=1, max_length=64)] = {}
+    samples: Annotated[dict[Label, Selection], Field(min_length=1, max_length=64)] = {}
     where: Selection = {}
     axis: Literal["x", "y", "z"] = "z"
     counter: Literal["popengine", "corrfunc"] = "popengine"

@@ -44,6 +44,13 @@ def whole_number(value: Any, low: int, high: int, *, name: str) -> int:
     return int(value)  # type: ignore[call-overload]
 
 
+def check_format_version(found: int, newest: int, *, path: Any) -> None:
+    if found > newest:
+        raise InputError(
+            f"{path} has format version {found}, but this popengine reads up to {newest}. Upgrade popengine."
+        )
+
+
 def checked_seed(seed: Any) -> int:
     """A seed in the range that scikit-learn takes."""
     return whole_number(seed, 0, 2**32 - 1, name="seed")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from popengine.catalogue.arrays import ChunkedArray
 from popengine.columns import Column, ColumnName
-from popengine.errors import InputError
+from popengine.errors import InputError, check_format_version
 from popengine.kernels.tree import BOX
 from popengine.simulation import Record, Simulation
 from popengine.version import __version__
@@ -118,9 +118,5 @@ def read_header(store: Path) -> Header:
         raise InputError(
             f"{store} is not a finished popengine catalogue, or its zarr.json is damaged. `ingest` makes one."
         )
-    if attributes["popengine_format"] > FORMAT_VERSION:
-        raise InputError(
-            f"{store} has format version {attributes['popengine_format']}, but this popengine reads up to "
-            f"{FORMAT_VERSION}. Upgrade popengine."
-        )
+    check_format_version(attributes["popengine_format"], FORMAT_VERSION, path=store)
     return Header.checked(attributes, name=f"{store} is damaged: attributes")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from popengine.errors import InputError, one_of
+from popengine.errors import InputError, check_format_version, one_of
 from popengine.files import PathLike, absolute, replacing
 from popengine.models.forest import Forest
 from popengine.models.model import Description, Model
@@ -45,11 +45,7 @@ def load_model(path: PathLike) -> Model:
         raise InputError(
             f"{path} is not a popengine model, or is damaged. Pickled models are never loaded: use `train`."
         )
-    if header["popengine_model_format"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {header['popengine_model_format']}, but this popengine reads up to "
-            f"{FORMAT_VERSION}. Upgrade popengine."
-        )
+    check_format_version(header["popengine_model_format"], FORMAT_VERSION, path=path)
     kind = KINDS[one_of(header.get("kind"), KINDS, name=f"The kind of {path}")]
     description = Description.checked(header.get("description"), name=f"{path} is damaged: description")
     try:

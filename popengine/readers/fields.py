@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from popengine.columns import DERIVED, STANDARD, Column, carries_h, checked_name, is_safe_name, standard
+from popengine.columns import DERIVED, STANDARD, Column, carries_h, checked_name, folded, is_safe_name, standard
 from popengine.errors import InputError, choices, listed
 from popengine.readers.reader import RawColumn, Reader
 from popengine.simulation import Simulation
@@ -74,11 +74,11 @@ def _our_name(name: str, columns: Mapping[str, Any]) -> str:
 
 
 def _lookup(reader: Reader, name: str) -> str | None:
-    """The raw column of that name, in any letter case."""
+    """The raw column of that name, however it is spelled."""
     name = reader.aliases.get(name.lstrip("/"), name)
     if name in reader.columns:
         return name
-    matches = [raw for raw in reader.columns if raw.strip().lower() == name.lower()]
+    matches = [raw for raw in reader.columns if folded(raw) == folded(name)]
     if len(matches) > 1:
         raise InputError(f"{name} could be {' or '.join(matches)} of {reader.label}. Say which in `columns`.")
     return matches[0] if matches else None

@@ -19,6 +19,7 @@ class CatalogueReader(Reader):
         self.columns = {
             name: RawColumn(np.dtype(column.dtype), (column.width,) * bool(column.width), column.unit)
             for name, column in catalogue.columns.items()
+            if any(name in store.header.columns for store in catalogue.lineage())
         }
 
     def blocks(self, names: Collection[str]) -> range:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from popengine.columns import folded
 from popengine.errors import InputError, listed
 
 HEAD_BYTES = 2**20  # the header and the first row must lie within these
@@ -49,7 +50,7 @@ def find_layout(path: Path, expected: Collection[str]) -> tuple[Layout, list[lis
     lines = head.splitlines(keepends=True)[: -1 if len(head) == HEAD_BYTES else None][:_HEAD_LINES]
     if not any(line.strip() for line in lines):
         raise InputError(f"{path} is empty, or its first line is over the limit of {HEAD_BYTES:,} bytes.")
-    candidates = list(_candidates(lines, {name.lower() for name in expected}))
+    candidates = list(_candidates(lines, set(map(folded, expected))))
     if not candidates:
         raise InputError(
             f"{path} has no header: none of its first {len(lines):,} lines names a column that popengine expects. "
@@ -64,14 +65,14 @@ def find_layout(path: Path, expected: Collection[str]) -> tuple[Layout, list[lis
 
 
 def _candidates(lines: list[bytes], expected: set[str]) -> Iterator[tuple[tuple[int, ...], int, str, list[str]]]:
-    mention = re.compile("|".join(map(re.escape, expected)).encode(), re.IGNORECASE)
+    mention = re.compile("|".join(map(re.escape, expected)).replace("_", r"[\s_-]+").encode(), re.IGNORECASE)
     for number, line in enumerate(lines):
         if not mention.search(line):
             continue
         following = next(filter(is_row, lines[number + 1 :]), None)
         for separator in _SEPARATORS:
             names = split(re.sub(rb"^(\xef\xbb\xbf)? *#+ *", b"", line), separator)
-            if matches := len(expected & {name.lower() for name in names}):
+            if matches := len(expected & set(map(folded, names))):
                 cells = split(following, separator) if following else None
-                fits = cells is None or (len(cells) == len(names) and not expected & {c.lower() for c in cells})
+                fits = cells is None or (len(cells) == len(names) and not expected & set(map(folded, cells)))
                 yield (fits, matches, is_row(line), -number), number, separator, names

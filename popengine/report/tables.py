@@ -25,7 +25,8 @@ def is_our_table(path: Path) -> bool:
 
 def stack_samples(tables: Mapping[str, QTable]) -> QTable:
     """One table with a `sample` column. What differs between samples moves to `meta["samples"]`."""
-    parts = [QTable({"sample": [name] * len(table), **table.columns}) for name, table in tables.items()]
+    # The name comes last: at the start of a row, one that began with # would make the row a comment.
+    parts = [QTable({**table.columns, "sample": [name] * len(table)}) for name, table in tables.items()]
     stacked = vstack(parts)
     shared = next(iter(tables.values())).meta
     stacked.meta = {key: value for key, value in shared.items() if key not in _OF_ONE_SAMPLE}

@@ -31,7 +31,7 @@ CONFIG = {
         "wp": {
             "rp_edges": {"low": "0.1 Mpc/h", "high": "10 Mpc/h", "bins": 4},
             "pi_max": "10 Mpc/h",
-            "samples": {r"$\broken{$": {"stellar_mass": ["1e9 Msun", None]}, "none": {"sfr": [1e9, None]}},
+            "samples": {r"# $\broken{$": {"stellar_mass": ["1e9 Msun", None]}, "none": {"sfr": [1e9, None]}},
         },
     },
 }

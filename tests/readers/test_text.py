@@ -17,6 +17,7 @@ FORMS = {
     "blanks": "# " + CLEAN.replace(",,", ",nan,").replace(",", "   "),
     "padded": CLEAN.replace(",", " , "),
     "upper case": CLEAN.upper(),
+    "words": CLEAN.replace("is_satellite", "Is Satellite"),
     "quoted": "".join('"' + '","'.join(line.split(",")) + '"\n' for line in CLEAN.splitlines()),
     "titled": "Haloes with x, y, z and mass\n\nRun 5,,,,,\n" + CLEAN,
     "empty rows": HEADER + "\n,,,,,\n" + "\n  \n".join(ROWS) + ",,,,,\n\n",

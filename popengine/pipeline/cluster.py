@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -46,7 +47,9 @@ def connected(settings: Cluster) -> Iterator[Client]:
         )
         dashboard = f"; dashboard at {cluster.dashboard_link}" * bool(importlib.util.find_spec("bokeh"))
         logger.info("Local cluster: %d x %s%s", workers, format_bytes(memory), dashboard)
-        yield stack.enter_context(Client(cluster))
+        client = stack.enter_context(Client(cluster))
+        client.run(_ignore_interrupts)
+        yield client
 
 
 def local_size(settings: Cluster) -> tuple[int, int]:
@@ -66,6 +69,11 @@ def _local_options() -> dict[str, Any]:
     malloc = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
     key = "distributed.nanny.pre-spawn-environ"
     return {key: dask.config.get(key) | malloc, "distributed.worker.profile.enabled": False}
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the workers too, and each would print a traceback before it is stopped in good order."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _connect(address: str) -> Client:

@@ -1,1 +1,1 @@
-"""Speed and memory, on synthetic data. Run each as `python -m benchmarks.NAME`."""
+"""Speed and memory. Run each as `python -m benchmarks.NAME`."""

@@ -36,13 +36,11 @@ def peak_memory(pids: Sequence[int]) -> Iterator[list[int]]:
         watcher.join()
 
 
-def print_machine(*packages: str) -> None:
+def print_machine(*packages: str, data: str = "SYNTHETIC") -> None:
     from llvmlite.binding import get_host_cpu_name
 
     versions = ", ".join(f"{package} {version(package)}" for package in ("popengine", "numba", *packages))
-    print(
-        f"SYNTHETIC data. {platform.machine()} {get_host_cpu_name()}, Python {platform.python_version()}, {versions}\n"
-    )
+    print(f"{data} data. {platform.machine()} {get_host_cpu_name()}, Python {platform.python_version()}, {versions}\n")
 
 
 def print_row(*cells: Any, header: bool = False) -> None:

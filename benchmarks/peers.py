@@ -22,9 +22,8 @@ from threadpoolctl import threadpool_limits
 
 import popengine as pe
 from benchmarks.measuring import print_machine, print_row, timed
+from popengine.columns import PAPER_FEATURES, PAPER_TARGETS
 from popengine.models.variables import standardised
-from popengine.synthetic.box import PAPER_FEATURES
-from popengine.synthetic.galaxies import NAMES
 from popengine.training import fitting
 
 H = 0.6777
@@ -66,16 +65,18 @@ def model_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
     for job, table, options in [
         ("forest, 45 trees of 300,000 haloes", large, {"params": paper}),
         ("forest, 45 trees of 25,000 haloes", small, {}),
-        ("network, 4-45-1", small, {"kind": "ann", "features": PAPER_FEATURES[:4], "targets": NAMES[:1]}),
+        ("network, 4-45-1", small, {"kind": "ann", "features": PAPER_FEATURES[:4], "targets": PAPER_TARGETS[:1]}),
         ("network, 8-45-6", small, {"kind": "ann"}),
     ]:
-        yield from _model_races(job, table, {"features": PAPER_FEATURES, "targets": NAMES} | options, halos, new_path)
+        yield from _model_races(
+            job, table, {"features": PAPER_FEATURES, "targets": PAPER_TARGETS} | options, halos, new_path
+        )
 
 
 def _model_races(job: str, table: Any, options: dict, halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
     fit, fitted = fitting.fit_estimator, []
     with mock.patch.object(fitting, "fit_estimator", lambda *args: fitted.append(fit(*args)) or fitted[-1]):
-        model = pe.train(table, **options)
+        model = pe.train(table, **{"params": {}, "evaluate": False} | options)
     estimator, description = fitted[0], model.description
     if model.kind == "ert":
         estimator.set_params(n_jobs=1)

@@ -44,6 +44,7 @@ models:
       features: [mass, half_mass_radius, speed, vmax, vmax_radius, is_satellite, density_2mpc]
       targets: [stellar_mass, gas_mass, black_hole_mass, sfr, metallicity]
       where: {}  # every row, so that the prediction and the truth are of the same haloes
+      params: {}  # popengine's defaults, and no grid search
   network:
     train: {<<: *training, kind: ann}
 

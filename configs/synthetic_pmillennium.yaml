@@ -15,8 +15,7 @@ models:
     train: &training
       tables:
         - synthetic: {box_size: 100 Mpc, seed: 1, galaxies: true, clusters: 100}
-      features: [mass, half_mass_radius, speed, vmax, vmax_radius, potential_energy, host_m200c, is_satellite]
-      targets: [stellar_mass, gas_mass, black_hole_mass, stellar_velocity_dispersion, sfr, metallicity]
+      params: {}  # popengine's defaults, and no grid search
   network:
     train: {<<: *training, kind: ann, targets: [stellar_mass]}
 

@@ -38,8 +38,7 @@ models:
             gas_mass: 1e10 Msun/h
             black_hole_mass: 1e10 Msun/h
           where: {SubhaloFlag: true}  # of cosmological origin
-      # The paper's features, less the potential energy, which TNG does not store.
-      features: [mass, half_mass_radius, speed, vmax, vmax_radius, host_m200c, is_satellite]
-      targets: [stellar_mass, gas_mass, black_hole_mass, stellar_velocity_dispersion, sfr, metallicity]
+      features: shared  # the paper's, less the potential energy, which TNG does not store
+      params: {}  # without this line, the paper's grid is searched: about a minute
   network:
     train: {<<: *training, kind: ann}

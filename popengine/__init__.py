@@ -10,16 +10,21 @@ from popengine.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from popengine.catalogue.reading import Catalogue, open_catalogue
+    from popengine.environment.boundary import contamination
     from popengine.environment.density import densities
     from popengine.errors import InputError
+    from popengine.matching.twins import match
     from popengine.models.file import load_model
     from popengine.models.model import Model
     from popengine.pipeline.running import run
     from popengine.population import populate
+    from popengine.report.evaluation import save_evaluation
     from popengine.selection import PAPER_CUT
     from popengine.statistics.abundance import mass_function
     from popengine.statistics.clustering import wp
+    from popengine.statistics.matches import matched_fraction
     from popengine.synthetic.box import synthetic_box
+    from popengine.synthetic.pair import synthetic_pair
     from popengine.synthetic.training import synthetic_training_table
     from popengine.training.fitting import train
     from popengine.transfer.ingestion import ingest
@@ -29,14 +34,19 @@ _HOMES = {
     "InputError": "errors",
     "Model": "models.model",
     "PAPER_CUT": "selection",
+    "contamination": "environment.boundary",
     "densities": "environment.density",
     "ingest": "transfer.ingestion",
     "load_model": "models.file",
     "mass_function": "statistics.abundance",
+    "match": "matching.twins",
+    "matched_fraction": "statistics.matches",
     "open_catalogue": "catalogue.reading",
     "populate": "population",
     "run": "pipeline.running",
+    "save_evaluation": "report.evaluation",
     "synthetic_box": "synthetic.box",
+    "synthetic_pair": "synthetic.pair",
     "synthetic_training_table": "synthetic.training",
     "train": "training.fitting",
     "wp": "statistics.clustering",
@@ -47,14 +57,19 @@ __all__ = [
     "Catalogue",
     "InputError",
     "Model",
+    "contamination",
     "densities",
     "ingest",
     "load_model",
     "mass_function",
+    "match",
+    "matched_fraction",
     "open_catalogue",
     "populate",
     "run",
+    "save_evaluation",
     "synthetic_box",
+    "synthetic_pair",
     "synthetic_training_table",
     "train",
     "wp",

@@ -1,4 +1,4 @@
-from popengine.cli import main
+from popengine.cli.app import main
 
 if __name__ == "__main__":
     main()

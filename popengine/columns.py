@@ -30,10 +30,22 @@ STANDARD = {
     **dict.fromkeys(["half_mass_radius", "vmax_radius", "virial_radius"], _RADIUS),
     **dict.fromkeys(["is_satellite", "extrapolated"], _FLAG),
     **dict.fromkeys(["virial_ratio", "tidal_force", "ionised_fraction", "temperature_ratio"], Column()),
-    **dict.fromkeys(["metallicity", "baryon_fraction"], Column()),
+    **dict.fromkeys(["metallicity", "baryon_fraction", "contamination"], Column()),
     "potential_energy": Column("Msun km2 / s2"),
     "sfr": Column("Msun / yr"),
 }
+
+PAPER_FEATURES = (
+    "mass",
+    "half_mass_radius",
+    "speed",
+    "vmax",
+    "vmax_radius",
+    "potential_energy",
+    "host_m200c",
+    "is_satellite",
+)
+PAPER_TARGETS = ("stellar_mass", "gas_mass", "black_hole_mass", "stellar_velocity_dispersion", "sfr", "metallicity")
 
 
 class Derived(NamedTuple):

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from popengine.columns import carries_h, standard
+from popengine.columns import PAPER_FEATURES, PAPER_TARGETS, carries_h, standard
 from popengine.environment.density import DEFAULT_RADII
 from popengine.errors import InputError, choices
 from popengine.files import PathLike, absolute
@@ -51,6 +51,12 @@ def _bounds_with_units(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
+def _particle_mass_with_unit(provenance: dict[str, Any]) -> dict[str, Any]:
+    if provenance.get("particle_mass") is not None:
+        _with_unit(provenance["particle_mass"], "Msun")
+    return provenance
+
+
 def _edges_with_units(edges: Any) -> Any:
     for key, edge in edges.items() if isinstance(edges, dict) else enumerate(as_sequence(edges)):
         if key in ("low", "high") or isinstance(key, int):
@@ -63,7 +69,7 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 
 def _file_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w+.-]{0,63}", name) or name.lower() == TRUTH:
+    if not re.fullmatch(r"[A-Za-z0-9][\w+.-]{0,63}", name) or name.lower() == TRUTH or name.lower().endswith(".png"):
         raise InputError(
             f"a model's name must be up to 64 letters, digits, dots, dashes and underscores, and not {TRUTH}"
         )
@@ -74,6 +80,7 @@ _SEVERAL = BeforeValidator(lambda values: list(as_sequence(values)))
 Length = Annotated[Any, AfterValidator(_with_unit)]
 Selection = Annotated[dict[str, Any], AfterValidator(_bounds_with_units)]
 Location = Annotated[Path, AfterValidator(_beside_config)]
+Locations = Annotated[list[Location], _SEVERAL]
 Names = Annotated[list[str], _SEVERAL]
 Label = Annotated[str, Field(pattern=r"^\S([^\r\n]{0,62}\S)?$")]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -101,12 +108,17 @@ class Synthetic(Section):
     seed: Seed = 0
     galaxies: bool = False
     clusters: int = 0
+    pair: bool = False  # as a training table: a DMO run and its twin, which the run then matches
+
+    @property
+    def reader_options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"pair"}) | {"galaxies": self.galaxies or self.pair}
 
 
 class Data(Section):
     """Files and their description, a catalogue, or a synthetic box."""
 
-    source: Annotated[list[Location], _SEVERAL] | None = None
+    source: Locations | None = None
     synthetic: Synthetic | None = None
     format: str | None = None
     columns: dict[str, Any] | None = None
@@ -115,7 +127,8 @@ class Data(Section):
     redshift: float | None = None
     cosmology: Any = None
     partial: bool = False
-    provenance: dict[str, Any] | None = None
+    zoom: bool = False
+    provenance: Annotated[dict[str, Any], AfterValidator(_particle_mass_with_unit)] | None = None
     where: Selection = {}
     chunk_rows: int = DEFAULT_CHUNK_ROWS
 
@@ -125,13 +138,60 @@ class Data(Section):
         return self
 
 
-DataOrPath = Annotated[
-    Data, BeforeValidator(lambda given: {"source": given} if isinstance(given, str | Path) else given)
-]
-"""A bare path stands for `{source: path}`."""
+def _as_source(given: Any) -> Any:
+    """A bare path stands for `{source: path}`."""
+    return {"source": given} if isinstance(given, str | Path) else given
+
+
+DataOrPath = Annotated[Data, BeforeValidator(_as_source)]
+
+
+class Links(Section):
+    source: Locations | None = None
+    format: str | None = None
+    columns: dict[str, Any] | None = None
+
+
+class Particles(Links):
+    catalogue: Locations | None = None
+    snapshot: Locations | None = None
+
+
+class Linkers(Section):
+    dmo_particles: Annotated[Particles, BeforeValidator(_as_source)] | None = None
+    hydro_particles: Annotated[Particles, BeforeValidator(_as_source)] | None = None
+    links: Annotated[Links, BeforeValidator(_as_source)] | None = None
+
+    @property
+    def linkers(self) -> dict[str, Any]:
+        """As `match` takes them."""
+        sections = {name: getattr(self, name) for name in Linkers.model_fields}
+        return {name: section and section.model_dump(exclude_none=True) for name, section in sections.items()}
+
+
+class Match(Linkers):
+    hydro: DataOrPath
+
+
+class Contamination(Section):
+    radius: Length
+    above: Annotated[Any, AfterValidator(lambda mass: _with_unit(mass, "Msun"))] = None
+
+
+class TrainingData(Data):
+    """One simulation of a training set."""
+
+    name: Label | None = None
+    match: Match | None = None
+    tracers: DataOrPath | None = None
+    contamination: Contamination | None = None
+
 
 HALOS = "halos"  # as a training table: the run's own catalogue
-TrainingTable = Annotated[DataOrPath | None, BeforeValidator(lambda given: None if given == HALOS else given or {})]
+SHARED = "shared"  # as the features: those of the paper's that the haloes and all tables have
+TrainingTable = Annotated[
+    TrainingData | None, BeforeValidator(lambda given: None if given == HALOS else _as_source(given or {}))
+]
 
 
 class Densities(Section):
@@ -141,11 +201,13 @@ class Densities(Section):
 
 class Train(Section):
     tables: Annotated[list[TrainingTable], _SEVERAL, Field(min_length=1)]
-    features: Names
-    targets: Names
-    kind: Literal["ert", "ann"] = "ert"
+    features: Names = list(PAPER_FEATURES)
+    targets: Names = list(PAPER_TARGETS)
+    kind: Literal["ert", "ann", "isotonic"] = "ert"
     where: Selection = dict(PAPER_CUT)
     params: dict[str, Any] | None = None
+    grid: dict[str, list[Any]] | None = None
+    evaluate: bool = True
     seed: Seed = 0
 
     @property
@@ -158,6 +220,8 @@ class ModelSection(Section):
     load: Location | None = None
     train: Train | None = None
     mode: Literal["draw", "mean"] | None = None
+    rescale: dict[str, float] | None = None
+    accept: Names = []
     seed: Seed = 0
 
     @model_validator(mode="after")

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,14 @@ import numpy as np
 from popengine.catalogue.header import Galaxies, StoredColumn
 from popengine.catalogue.reading import Catalogue, CatalogueLike, as_catalogue
 from popengine.catalogue.staging import Output
+from popengine.columns import STANDARD
 from popengine.errors import checked_seed
 from popengine.execution.chunks import Made, derive
 from popengine.execution.graph import shares_memory
 from popengine.files import PathLike, absolute
+from popengine.models.compatibility import Allowances, compare, warn_of_offsets
+from popengine.models.completeness import LEAST_PARTICLES, complete_above
+from popengine.models.coverage import CONTEXT
 from popengine.models.file import load_model
 from popengine.models.model import Model
 from popengine.selection import selected
@@ -24,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _ALGORITHM = 1
 _LOADING = threading.Lock()
+_COUNTS = ("galaxies", "extrapolated", "outside_selection", "unresolved", "feature_missing")
 
 
 def populate(
@@ -33,9 +39,14 @@ def populate(
     *,
     mode: str | None = None,
     seed: int = 0,
+    rescale: Mapping[str, float] | None = None,
+    accept: Any = (),
     overwrite: bool = False,
 ) -> Catalogue:
-    """Give a galaxy to each halo in the model's selection.
+    """Give a galaxy to each halo that is in the model's selection and has at least 50 particles.
+
+    A model refuses haloes that it was plainly not trained for: with a feature far off its training relation with
+    mass, or with numbers that are known to mean something else.
 
     Parameters
     ----------
@@ -50,21 +61,28 @@ def populate(
         default the model draws if it can.
     seed
         A draw depends on this, the model and the halo's `id`, and on nothing else.
+    rescale
+        Factors for features, as in ``{"potential_energy": 1000}``. Only the model sees them.
+    accept
+        Differences to go on despite: features, or "finder", "mass_definition", "physics", "redshift" and
+        "density_tracers".
     overwrite
         Whether to replace a catalogue at `path` that was made another way.
 
     Returns
     -------
     Catalogue
-        A row for each halo, with the model's targets. They are NaN for a halo outside the selection or with a
-        feature missing; `counts` says how many there are of each.
+        A row for each halo, with the model's targets and `extrapolated`. Targets are NaN for a halo that gets no
+        galaxy; `counts` says how many do not, and why.
     """
     halos = as_catalogue(halos)
     model = model if isinstance(model, Model) else load_model(model)
     mode, seed = model.checked_mode(mode), checked_seed(seed)
-    halos.require(model.features, needed_by="The model")
+    model.check_columns(halos.columns, holder=halos.path)
     halos.require(model.where, needed_by="The model's selection")
-    model.check_units(halos.columns)
+    allowances = Allowances.checked(rescale, accept, model.features)
+    comparison = compare(model, halos, allowances)
+    warn_of_offsets(comparison.offsets)
     recipe = {
         "stage": "populate",
         "algorithm": _ALGORITHM,
@@ -72,28 +90,54 @@ def populate(
         "model": model.fingerprint,
         "mode": mode,
         "seed": seed if mode == "draw" else None,
+        "rescale": allowances.rescale,
     }
     output = Output(absolute(path), recipe, overwrite)
-    provenance = halos.provenance.replace(
-        synthetic=halos.provenance.synthetic or model.synthetic, galaxy_marker=model.targets[0]
-    )
+    resolved, floor = _floors(halos, model, allowances)
 
-    def prepare() -> Any:
+    def prepare() -> _Painter:
         if shares_memory():
-            return partial(_galaxies_of, halos, lambda: model, mode, seed)
+            return _Painter(halos, lambda: model, mode, seed, allowances, resolved)
         # Tasks carry the path of this copy, which nobody else will replace while they run.
         model.save(output.scratch / "model")
-        return partial(_galaxies_of, halos, partial(_loaded, output.scratch / "model", model.fingerprint), mode, seed)
+        get_model = partial(_loaded, output.scratch / "model", model.fingerprint)
+        return _Painter(halos, get_model, mode, seed, allowances, resolved)
 
     def describe(counts: dict[str, int]) -> dict[str, Any]:
-        counts = dict.fromkeys(["galaxies", "outside_selection", "feature_missing"], 0) | counts
-        return {"provenance": provenance, "galaxies": Galaxies(model=model.fingerprint, mode=mode, counts=counts)}
+        provenance = halos.provenance.replace(
+            synthetic=halos.provenance.synthetic or model.synthetic,
+            galaxy_marker=model.targets[0],
+            # A catalogue that was cut before it came to us does not say so, but its lightest halo does.
+            complete_above=complete_above(model.description.domain.complete_above, max(floor, comparison.least_mass)),
+        )
+        galaxies = Galaxies(
+            model=model.fingerprint,
+            mode=mode,
+            counts=dict.fromkeys(_COUNTS, 0) | counts,
+            mass_floor=floor or None,
+            offsets={name: offset.plain() for name, offset in comparison.offsets.items()},
+            accepted=sorted(allowances.accept),
+        )
+        return {"provenance": provenance, "galaxies": galaxies}
 
-    columns = {name: StoredColumn.like(column, column.dtype) for name, column in model.target_columns.items()}
+    definitions = model.target_columns | {"extrapolated": STANDARD["extrapolated"]}
+    columns = {name: StoredColumn.like(column, column.dtype) for name, column in definitions.items()}
     galaxies = derive(halos, output, columns, prepare, describe=describe)
     if missing := galaxies.counts["feature_missing"]:
         logger.warning("%s haloes in the model's selection lack a feature, and have no galaxy.", f"{missing:,}")
+    elif len(galaxies) and not galaxies.counts["galaxies"]:
+        logger.warning("No halo is heavy enough for a galaxy, or is in the model's selection. Check the unit of mass.")
     return galaxies
+
+
+def _floors(halos: Catalogue, model: Model, allowances: Allowances) -> tuple[float, float]:
+    """The least mass that is resolved, and the least that gets a galaxy; 0 where there is none."""
+    if "mass" not in halos.columns:
+        return 0, 0
+    scale, provenance = allowances.rescale.get("mass", 1), halos.provenance
+    resolved = scale * LEAST_PARTICLES * (provenance.particle_mass or 0)
+    catalogues, models = (ranges.get("mass", (None, None))[0] or 0 for ranges in (provenance.cut, model.where))
+    return resolved, max(resolved, scale * catalogues, models)
 
 
 @lru_cache(maxsize=1)
@@ -104,15 +148,27 @@ def _loaded(path: Path, fingerprint: str) -> Model:
     return model
 
 
-def _galaxies_of(
-    halos: Catalogue, get_model: Callable[[], Model], mode: str, seed: int, chunks: range
-) -> Iterator[Made]:
-    with _LOADING:
-        model = get_model()
-    for chunk in chunks:
-        read, rows = cache(partial(halos.read, chunk=chunk)), halos.rows_in(chunk)
-        wanted = selected(model.where, read, rows)
-        ids = read("id") if mode == "draw" else np.empty(rows, np.int64)
-        columns = model.apply([read(name) for name in model.features], ids, mode, seed, wanted)
-        made, chosen = rows - int(np.isnan(columns[model.targets[0]]).sum()), int(wanted.sum())
-        yield Made(columns, {"galaxies": made, "outside_selection": rows - chosen, "feature_missing": chosen - made})
+@dataclass(frozen=True)
+class _Painter:
+    halos: Catalogue
+    get_model: Callable[[], Model]
+    mode: str
+    seed: int
+    allowances: Allowances
+    resolved: float
+
+    def __call__(self, chunks: range) -> Iterator[Made]:
+        with _LOADING:
+            model = self.get_model()
+        context = [name for name in CONTEXT if name in self.halos.columns and model.knows_mass]
+        names = [*model.features, *context, *["id"] * (self.mode == "draw")]
+        for chunk in chunks:
+            read, rows = cache(partial(self.allowances.read, self.halos, chunk)), self.halos.rows_in(chunk)
+            chosen = selected(model.where, read, rows)
+            # A halo of exactly 50 particles may have been rounded down.
+            wanted = chosen & (read("mass") >= self.resolved * (1 - 1e-6)) if self.resolved else chosen
+            columns = model.apply({name: read(name) for name in names}, self.mode, self.seed, wanted)
+            masks = [chosen, wanted, ~np.isnan(columns[model.targets[0]]), columns["extrapolated"]]
+            in_selection, resolved, made, extrapolated = (int(np.count_nonzero(mask)) for mask in masks)
+            counts = (made, extrapolated, rows - in_selection, in_selection - resolved, resolved - made)
+            yield Made(columns, dict(zip(_COUNTS, counts, strict=True)))

@@ -44,6 +44,12 @@ class DensityTracers(Record):
     kind: Literal["self", "other"]
     fingerprint: str
     cut: Ranges
+    least_mass: float | None = None
+
+    def __str__(self) -> str:
+        what = "the haloes" if self.kind == "self" else "a second catalogue"
+        least = self.cut.get("mass", (None, None))[0] or self.least_mass
+        return f"{what} from {least:.3g} Msun" if least else what
 
 
 class Provenance(Record):
@@ -58,6 +64,7 @@ class Provenance(Record):
     cut: Ranges = {}
     density_tracers: dict[str, DensityTracers] = {}
     galaxy_marker: str | None = None  # the column in which NaN means that a halo has no galaxy
+    complete_above: float | None = None  # the stellar mass from which predicted galaxies are 95% complete
 
 
 class Simulation(Record):
@@ -65,6 +72,7 @@ class Simulation(Record):
     redshift: float | None = Field(default=None, gt=-1)
     cosmology: Cosmology = Cosmology()
     partial: bool = False
+    zoom: bool = False  # a region, in a cube that is not periodic
     provenance: Provenance = Provenance()
 
     def check_reach(self, length: float, *, name: str) -> None:
@@ -74,6 +82,23 @@ class Simulation(Record):
                 f"{name} is {length:g} Mpc, but a periodic box of {self.box_size:g} Mpc allows less than "
                 f"{self.box_size / 2:g} Mpc. Lower it."
             )
+
+    def check_same_snapshot(self, other: "Simulation", *, names: tuple[str, str]) -> None:
+        if not math.isclose(self.box_size or 0, other.box_size or 0, rel_tol=1e-5):
+            raise InputError(
+                f"The box of {names[0]} is {self.box_size:.7g} Mpc, but that of {names[1]} is {other.box_size:.7g} "
+                "Mpc. They must be of one simulation; check box_size and its unit."
+            )
+        if self.redshift is not None and other.redshift is not None and abs(self.redshift - other.redshift) > 0.01:
+            raise InputError(
+                f"The redshift of {names[0]} is {self.redshift:g}, but that of {names[1]} is {other.redshift:g}. They "
+                "must be of one snapshot."
+            )
+
+    def check_periodic(self, *, needed_by: str) -> None:
+        self.check_whole(needed_by=needed_by)
+        if self.zoom:
+            raise InputError(f"A periodic box is needed for {needed_by}, but the catalogue is of a zoom.")
 
     def check_whole(self, *, needed_by: str) -> None:
         if self.partial:

@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 
 import dask
+import h5py
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import popengine as pe
-from popengine.synthetic.box import PAPER_FEATURES
-from popengine.synthetic.galaxies import NAMES
+from popengine.columns import PAPER_FEATURES
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
@@ -63,15 +64,20 @@ def training_table():
 
 @pytest.fixture(scope="session")
 def forest(training_table):
-    return pe.train(training_table, features=PAPER_FEATURES, targets=NAMES, params={"n_estimators": 12})
+    return pe.train(training_table, params={"n_estimators": 12})
 
 
 @pytest.fixture(scope="session")
 def network(training_table):
-    return pe.train(training_table, features=PAPER_FEATURES, targets=NAMES, kind="ann", params={"tol": 1e-3})
+    return pe.train(training_table, kind="ann", params={"tol": 1e-3})
 
 
-@pytest.fixture(params=["forest", "network"])
+@pytest.fixture(scope="session")
+def isotonic(training_table):
+    return pe.train(training_table, features=["vmax"], kind="isotonic")
+
+
+@pytest.fixture(params=["forest", "network", "isotonic"])
 def model(request):
     return request.getfixturevalue(request.param)
 
@@ -80,3 +86,32 @@ def model(request):
 def box(tmp_path_factory):
     """About 10,000 synthetic haloes in several chunks. No test may change it."""
     return pe.synthetic_box(tmp_path_factory.mktemp("box") / "halos.zarr", box_size=50, chunk_rows=1500)
+
+
+@pytest.fixture(scope="session")
+def tng(data):
+    """Real subhaloes of TNG100-1, down to 1e9 Msun."""
+    with h5py.File(data / "tng100" / "tng100-1_z0_subhalos.hdf5") as file:
+        kept = np.flatnonzero((file["SubhaloFlag"][:] > 0) & (file["SubhaloMass"][:] > 0.06774))
+        msun, kpc = 1e10 / 0.6774, 1 / 0.6774
+        table = {
+            "mass": file["SubhaloMass"][:] * msun,
+            "speed": np.linalg.norm([file[f"SubhaloVel_{axis}"][:] for axis in "xyz"], axis=0),
+            "vmax": file["SubhaloVmax"][:],
+            "vmax_radius": file["SubhaloVmaxRad"][:] * kpc,
+            "half_mass_radius": file["SubhaloHalfmassRad"][:] * kpc,
+            "host_m200c": file["Group_M_Crit200"][:] * msun,
+            "is_satellite": file["is_satellite"][:],
+            "stellar_mass": file["SubhaloMassType_stars"][:] * msun,
+            "gas_mass": file["SubhaloMassType_gas"][:] * msun,
+            "black_hole_mass": file["SubhaloBHMass"][:] * msun,
+            "stellar_velocity_dispersion": file["SubhaloVelDisp"][:],
+            "sfr": file["SubhaloSFR"][:],
+            "metallicity": file["SubhaloStarMetallicity"][:],
+        }
+    return {name: values[kept] for name, values in table.items()}
+
+
+@pytest.fixture(scope="session")
+def tng_forest(tng):
+    return pe.train(tng, features=[name for name in PAPER_FEATURES if name in tng], params={})

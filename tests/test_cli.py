@@ -8,7 +8,7 @@ from astropy.table import Table
 from distributed import LocalCluster
 
 import popengine as pe
-from popengine import cli
+from popengine.cli import app
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def command(tmp_path, monkeypatch, capsys):
     def command(line, status=0):
         monkeypatch.setattr(sys, "argv", ["popengine", *shlex.split(line)])
         with pytest.raises(SystemExit) as stop:
-            cli.main()
+            app.main()
         printed = "".join(capsys.readouterr())
         assert stop.value.code == status, printed
         return printed
@@ -58,7 +58,7 @@ def test_the_stages_one_by_one_equal_the_functions(command, scheduler, box, tmp_
     table.write(tmp_path / "halos.h5", path="halos")
     assert "SYNTHETIC" in command(f"synthetic hydro --box-size '30 Mpc' --galaxies {scheduler}")
     assert "pearson" in command(
-        "train hydro m.model --features mass,vmax --targets stellar_mass --params '{max_depth: 9}'"
+        "train hydro m.model --features mass,vmax --targets stellar_mass --params '{max_depth: 9}' " + scheduler
     )
     described = "--columns '{position: p}' --units '{position: ckpc/h, mass: Msun}' --cosmology '{h: 0.5}'"
     assert "50 comoving Mpc" in command(f"ingest halos.h5 halos {described} --box-size '25 Mpc/h' {scheduler}")
@@ -98,3 +98,20 @@ def test_a_fault_is_one_line_and_status_two(command, box, tmp_path, line, messag
     assert message in printed
     assert len(printed.splitlines()) == 1
     assert [path.name for path in tmp_path.iterdir()] == ["halos.csv"]
+
+
+def test_match_and_train_go_from_a_pair_to_an_evaluated_model(command, scheduler, tmp_path):
+    pair = pe.synthetic_pair(box_size=20)
+    for run in ("dmo", "hydro"):
+        pe.ingest(getattr(pair, run), run)
+        Table(getattr(pair, f"{run}_particles")).write(f"{run}.h5", path="members")
+    particles = "--dmo-particles dmo.h5 --hydro-particles '{source: hydro.h5}'"
+    assert "fraction" in command(f"match dmo hydro matched {particles} --output matched.ecsv {scheduler}")
+    assert Table.read("matched.ecsv")["matched"].sum() == len(pair.links["dmo_id"])
+    printed = command(f"train matched m.model --grid '{{n_estimators: [2, 9]}}' {scheduler}")
+    assert "n_estimators = 9" in printed
+    assert "isotonic in vmax" in printed
+    assert (tmp_path / "m.model.figures" / "twins.png").is_file()
+    assert "vmax is +1.0" in command(f"populate dmo m.model out --rescale '{{vmax: 10.5}}' {scheduler}", status=2)
+    assert "offsets" in command(f"populate dmo m.model out --rescale '{{vmax: 10.5}}' --accept vmax {scheduler}")
+    assert "contamination" in command(f"contamination dmo clean --tracers hydro --radius '1 Mpc' {scheduler}")

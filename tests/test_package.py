@@ -9,7 +9,7 @@ import popengine as pe
 PACKAGE = Path(pe.__file__).parent
 
 LAYERS = """
-    __main__ cli terminal pipeline config yaml_text report synthetic statistics training population transfer environment
+    __main__ cli pipeline config yaml_text report synthetic training statistics population matching transfer environment
     models readers execution catalogue kernels selection units simulation columns files fingerprints errors version
 """.split()  # noqa: SIM905
 
@@ -39,7 +39,7 @@ def test_every_public_name_loads_and_shadows_no_module():
 
 
 def test_importing_the_package_or_its_commands_leaves_the_stack_alone():
-    check = "import sys, popengine.cli; assert not {'numpy', 'dask', 'numba', 'astropy'} & set(sys.modules)"
+    check = "import sys, popengine.cli.app; assert not {'numpy', 'dask', 'numba', 'astropy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

@@ -17,17 +17,20 @@ def test_galaxies_are_the_models_predictions_for_any_chunking(box, model, new_pa
 
 def test_a_model_draws_by_default_if_it_can(box, forest, network, new_path):
     assert (pe.populate(box, forest, new_path())["gas_mass"] == 0).any()
-    assert pe.populate(box, network, new_path()).header.galaxies.mode == "mean"
+    cannot_draw = network.extended(trend=None)
+    assert pe.populate(box, cannot_draw, new_path()).header.galaxies.mode == "mean"
     with pytest.raises(pe.InputError, match="no mode draw"):
-        pe.populate(box, network, new_path(), mode="draw")
+        pe.populate(box, cannot_draw, new_path(), mode="draw")
 
 
 def test_haloes_outside_the_selection_or_without_a_feature_get_no_galaxy_and_are_counted(box, model, ingest, new_path):
     table = {name: box[name][:6].compute() for name in box if name != "id"}
     table["mass"] = np.array([9.99e9, 1e10, 1e12, np.nan, 1e11, 1e9])
     table["vmax"][4:] = np.nan
-    galaxies = pe.populate(ingest(table, chunk_rows=1), model, new_path())
-    assert galaxies.counts == {"galaxies": 2, "outside_selection": 3, "feature_missing": 1}
+    galaxies = pe.populate(
+        ingest(table, chunk_rows=1), model, new_path(), accept=set(model.features) - {"is_satellite"}
+    )
+    assert [galaxies.counts[key] for key in ("galaxies", "outside_selection", "feature_missing")] == [2, 3, 1]
     assert pe.open_catalogue(galaxies.path).counts == galaxies.counts
     for values in by_id(galaxies, *model.targets):
         assert np.flatnonzero(~np.isnan(values)).tolist() == [1, 2]
@@ -77,7 +80,7 @@ def test_another_seed_or_model_is_another_recipe(box, forest, network, tmp_path)
 
 
 def test_a_missing_feature_is_named(forest, ingest, new_path):
-    with pytest.raises(pe.InputError, match="needs half_mass_radius, speed"):
+    with pytest.raises(pe.InputError, match=r"needs half_mass_radius, speed.*features: \[mass\]"):
         pe.populate(ingest({"position": [[1, 1, 1]], "mass": [1e11]}), forest, new_path())
 
 

@@ -47,6 +47,9 @@ class Galaxies(Record):
     model: str
     mode: str
     counts: dict[str, int] = {}
+    mass_floor: float | None = None
+    offsets: dict[str, dict[str, float | bool]] = {}  # of each feature, from its training relation with mass
+    accepted: list[str] = []
 
 
 class Header(Simulation):
@@ -61,6 +64,7 @@ class Header(Simulation):
     columns: dict[ColumnName, StoredColumn]  # this store's own
     parent: Parent | None = None
     galaxies: Galaxies | None = None
+    twin: Parent | None = None  # the hydro catalogue that this very store was matched with
 
     @property
     def chunk_count(self) -> int:

@@ -61,6 +61,12 @@ class CellIndex:
         return runs[runs[:, 1] > runs[:, 0]]
 
 
+def rows_of(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Every row of some runs, one run after another."""
+    lengths = stops - starts
+    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
+
+
 def parts_touched(runs: np.ndarray, boundaries: np.ndarray) -> np.ndarray:
     """Which of the parts between ascending row `boundaries` hold a row of the `runs`."""
     starting = np.searchsorted(runs[:, 0], boundaries[1:], side="left")

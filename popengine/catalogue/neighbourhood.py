@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from popengine.catalogue.index import cells_of, parts_touched
+from popengine.catalogue.index import cells_of, parts_touched, rows_of
 from popengine.catalogue.reading import Catalogue
 from popengine.kernels.curve import hilbert_keys
 
@@ -25,17 +25,11 @@ def nearby(
     batch: list[tuple[np.ndarray, np.ndarray]] = []
     rows = 0
     for chunk in chunks:
-        wanted = _rows_within(runs, header.chunk_slice(chunk))
+        span = header.chunk_slice(chunk)
+        wanted = rows_of(*(np.clip(runs, span.start, span.stop) - span.start).T)
         batch.append((catalogue.read_points(chunk).take(wanted, axis=0), catalogue.read(column, chunk)[wanted]))
         rows += len(wanted)
         if rows >= BATCH_ROWS or chunk == chunks[-1]:
             found, values = map(np.concatenate, zip(*batch, strict=True))
             batch, rows = [], 0
             yield found, values
-
-
-def _rows_within(runs: np.ndarray, chunk: slice) -> np.ndarray:
-    """The rows of the runs that lie in a chunk, counted from its start."""
-    starts, stops = (np.clip(runs, chunk.start, chunk.stop) - chunk.start).T
-    lengths = stops - starts
-    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)

@@ -1,21 +1,20 @@
 """The density of tracers in spheres around each halo."""
 
-import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from popengine.catalogue.header import StoredColumn
-from popengine.catalogue.neighbourhood import nearby
 from popengine.catalogue.reading import Catalogue, CatalogueLike, as_catalogue
 from popengine.catalogue.staging import Output
 from popengine.columns import DENSITY, density_name
+from popengine.environment.tracers import check_tracers, sphere_sums, weigh
 from popengine.errors import InputError
-from popengine.execution.chunks import TASK_ROWS, Made, derive, map_chunks
+from popengine.execution.chunks import TASK_ROWS, Made, derive
 from popengine.files import PathLike, absolute
-from popengine.kernels.spheres import MAX_RADII, SphereSums
+from popengine.kernels.spheres import MAX_RADII
 from popengine.simulation import DensityTracers, Simulation
 from popengine.units import as_sequence, to_length
 
@@ -65,21 +64,27 @@ def densities(
         "radii": lengths,
     }
     names = [density_name(length) for length in lengths]
-    traced = DensityTracers(
-        kind="self" if tracers.fingerprint == halos.fingerprint else "other",
-        fingerprint=tracers.fingerprint,
-        cut=tracers.provenance.cut,
-    )
-    provenance = halos.provenance.replace(
-        density_tracers=halos.provenance.density_tracers | dict.fromkeys(names, traced),
-        synthetic=halos.provenance.synthetic or tracers.provenance.synthetic,
-    )
+    masses = cache(partial(weigh, tracers))
+
+    def describe(_: Any) -> dict[str, Any]:
+        traced = DensityTracers(
+            kind="self" if tracers.fingerprint == halos.fingerprint else "other",
+            fingerprint=tracers.fingerprint,
+            cut=tracers.provenance.cut,
+            least_mass=masses().least,
+        )
+        provenance = halos.provenance.replace(
+            density_tracers=halos.provenance.density_tracers | dict.fromkeys(names, traced),
+            synthetic=halos.provenance.synthetic or tracers.provenance.synthetic,
+        )
+        return {"provenance": provenance}
+
     return derive(
         halos,
         Output(absolute(path), recipe, overwrite),
         dict.fromkeys(names, StoredColumn.like(DENSITY, np.float32)),
-        lambda: partial(_densities_of, halos, tracers, np.array(lengths), _mass_quantum(tracers)),
-        describe=lambda _: {"provenance": provenance},
+        lambda: partial(_densities_of, halos, tracers, np.array(lengths), masses().quantum),
+        describe=describe,
         other_inputs=[tracers],
         most_rows=TASK_ROWS * 4 // max(len(lengths), 4),
     )
@@ -97,51 +102,9 @@ def checked_radii(radii: Any, simulation: Simulation) -> list[float]:
     return lengths
 
 
-def check_tracers(halos: Simulation, tracers: Simulation) -> None:
-    tracers.check_whole(needed_by="the tracers of densities")
-    if not math.isclose(halos.box_size or 0, tracers.box_size or 0, rel_tol=1e-5):
-        raise InputError(
-            f"The tracers' box is {tracers.box_size:.7g} Mpc, but the haloes' is {halos.box_size:.7g} Mpc. "
-            "They must be of one simulation; check box_size and its unit."
-        )
-    if None not in (halos.redshift, tracers.redshift) and abs(halos.redshift - tracers.redshift) > 0.01:  # type: ignore[operator]
-        raise InputError(
-            f"The tracers are at redshift {tracers.redshift:g}, but the haloes at {halos.redshift:g}. They "
-            "must be of one snapshot."
-        )
-
-
-def _mass_quantum(tracers: Catalogue) -> float:
-    """The finest power of two in whose multiples the tracers' whole mass fits an int64.
-
-    Sums of integers do not depend on their order. Nor may the quantum depend on the chunking, so it comes from
-    a count of masses by binary exponent, and not from a sum of floats.
-    """
-    counts = sum(map_chunks(tracers, partial(_count_exponents, tracers), name="weigh-tracers"), np.zeros(2048, int))
-    bound = sum(int(count) << exponent for exponent, count in enumerate(counts))
-    return math.ldexp(1, max(bound.bit_length() - 1022 - 62, -1000))
-
-
-def _count_exponents(tracers: Catalogue, chunk: int) -> np.ndarray:
-    mass = tracers.read("mass", chunk).astype(np.float64)
-    usable = (mass >= 0) & (mass < np.inf)
-    if not usable.all():
-        row = usable.argmin()
-        raise InputError(
-            f"The tracer with id {tracers.read('id', chunk)[row]} has a mass of {mass[row]:g}, so no density "
-            'near it is known. Ingest the tracers with where={"mass": (0, None)} to leave such rows out.'
-        )
-    return np.bincount(mass.view(np.int64) >> 52 & 2047, minlength=2048)
-
-
 def _densities_of(
     halos: Catalogue, tracers: Catalogue, radii: np.ndarray, quantum: float, chunks: range
 ) -> Iterator[Made]:
-    centres = np.concatenate([halos.read_points(chunk) for chunk in chunks])
-    spheres = SphereSums(centres, radii / halos.box_size)
-    for points, mass in nearby(tracers, centres, radii[-1] / halos.box_size, "mass"):
-        spheres.add(points, np.rint(mass * np.float64(1 / quantum)).astype(np.int64))
     per_volume = quantum / (4 / 3 * np.pi * radii**3)
-    for start in range(0, len(centres), halos.header.chunk_rows):
-        sums = spheres.sums[:, start : start + halos.header.chunk_rows]
+    for sums in sphere_sums(halos, chunks, tracers, radii, lambda mass: np.rint(mass * np.float64(1 / quantum))):
         yield Made({density_name(radius): sums[k] * per_volume[k] for k, radius in enumerate(radii)})

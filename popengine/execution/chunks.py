@@ -56,7 +56,7 @@ def derive(
     columns: dict[str, StoredColumn],
     prepare: Callable[[], Callable[[range], Iterator[Made]]],
     *,
-    describe: Callable[[dict[str, int]], dict[str, Any]],
+    describe: Callable[[dict[str, int]], dict[str, Any]] = lambda counts: {},
     other_inputs: Iterable[Catalogue] = (),
     most_rows: int = TASK_ROWS,
 ) -> Catalogue:
@@ -76,6 +76,7 @@ def derive(
         recipe=output.recipe,
         columns=columns,
         parent=link,
+        twin=None,
         popengine_version=__version__,
     )
     inputs = [store.path for catalogue in (parent, *other_inputs) for store in catalogue.lineage()]

@@ -27,6 +27,12 @@ class Graph:
         self._tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
+    def share(self, value: Any) -> TaskRef:
+        """Data for many tasks, which goes to each worker once."""
+        if client := _client_behind(dask.base.get_scheduler()):
+            return client.scatter([value], hash=False)[0]
+        return self.add("data", lambda: value)
+
     def compute(self, wanted: Sequence[TaskRef], *, name: str, here: bool = False) -> list[Any]:
         """The results of the `wanted` tasks. `here` keeps them in this process, for data that lives in it."""
         if not wanted:

@@ -16,18 +16,20 @@ _LEAF_SIZE = 48  # a tracer costs a few cycles and a node some tens, so leaves a
 class SphereSums:
     """Running sums around fixed centres. Weights are integers, so batches may come in any order.
 
-    `centres` are (N, 3) points and `radii` ascend, as fractions of the box.
+    `centres` are (N, 3) points and `radii` ascend, as fractions of the box. A box that is not `periodic` is
+    shrunk to half its size, so that nothing in it is ever nearer across a face.
     """
 
-    def __init__(self, centres: np.ndarray, radii: np.ndarray) -> None:
-        self._count = len(centres)
-        self._centres = padded(centres.T)
-        self._limits = squared_limits(radii)
+    def __init__(self, centres: np.ndarray, radii: np.ndarray, *, periodic: bool = True) -> None:
+        self._count, self._halvings = len(centres), int(not periodic)
+        self._centres = padded(centres.T) >> self._halvings
+        self._limits = squared_limits(radii / 2**self._halvings)
         self._sums = np.zeros((len(radii), self._centres.shape[1]), np.int64)
 
     def add(self, tracers: np.ndarray, weights: np.ndarray) -> None:
         """Add one or more tracers: (M, 3) points in Hilbert order, with int64 weights."""
-        tree = build_tree(tracers, hilbert_keys(tracers), leaf_size=_LEAF_SIZE)
+        keys, tracers = hilbert_keys(tracers), tracers >> self._halvings
+        tree = build_tree(tracers, keys, leaf_size=_LEAF_SIZE)
         before = np.concatenate([[0], np.cumsum(weights)])
         node_weights = before[tree.rows[:, 1]] - before[tree.rows[:, 0]]
         stack, distances = np.empty((MAX_DEPTH, 2), np.int64), np.empty(_LEAF_SIZE * WIDTH, np.float32)

@@ -10,15 +10,17 @@ import numpy as np
 
 from popengine.errors import InputError, check_format_version, one_of
 from popengine.files import PathLike, absolute, replacing
+from popengine.models.description import Description
 from popengine.models.forest import Forest
-from popengine.models.model import Description, Model
+from popengine.models.isotonic import Isotonic
+from popengine.models.model import Model
 from popengine.models.network import Network
 from popengine.version import __version__
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**33  # of its arrays
 _MAX_HEADER_BYTES = 2**24
-KINDS: dict[str, type[Model]] = {Forest.kind: Forest, Network.kind: Network}
+KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (Forest, Network, Isotonic)}
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from popengine.kernels.perceptron import ACTIVATIONS, forward
+from popengine.models.arrays import checked_array
 from popengine.models.model import Model
 
 
@@ -10,18 +11,16 @@ class Network(Model):
     """Its arrays are `layer_0`, `layer_1` and so on: each is (inputs + 1, units), with the biases last."""
 
     kind = "ann"
-    modes = ("mean",)
-    block_rows = 2**15  # the transforms' arrays then stay in cache
 
-    def _mean(self, inputs: np.ndarray) -> np.ndarray:
+    def standardised_mean(self, inputs: np.ndarray) -> np.ndarray:
         activations = self.description.activations
         return forward(inputs, [self.arrays[f"layer_{k}"] for k in range(len(activations))], activations)
 
-    def check(self) -> None:
+    def _check_own_arrays(self) -> None:
         activations, width = self.description.activations, len(self.description.features)
         if not activations or not set(activations) <= set(ACTIVATIONS):
             raise ValueError(f"its activations are not among {', '.join(ACTIVATIONS)}")
         for number in range(len(activations)):
-            width = self._checked_array(f"layer_{number}", (np.float32,), (width + 1, None)).shape[1]
+            width = checked_array(self.arrays, f"layer_{number}", (np.float32,), (width + 1, None)).shape[1]
         if width != len(self.description.targets):
             raise ValueError("its last layer does not match its targets")

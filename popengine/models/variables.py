@@ -26,6 +26,8 @@ class Variable(Record):
     mean: float = 0.0
     scale: float = Field(default=1.0, gt=0)
     dtype: Literal["float32", "float64"] = "float32"  # float64 only for values beyond float32's range
+    least: float | None = None  # without a floor: a bound that no draw may cross
+    most: float | None = None
 
     def transformed(self, values: np.ndarray) -> np.ndarray:
         """t, before standardisation, in float64."""
@@ -48,6 +50,14 @@ class Variable(Record):
         with np.errstate(over="ignore"):
             # The mean stays out of the exponent, where it would cost float32 its precision.
             return np.exp(values * (self.scale * _LN10)) * (self.sign * 10**self.mean)
+
+    def shifted(self, values: np.ndarray, by: np.ndarray) -> np.ndarray:
+        """Stored values, moved by standardised amounts. Zero stays zero."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.floor:
+                # The cap keeps the factor finite, and so keeps zero from becoming NaN.
+                return values * np.exp(np.minimum(by * (self.scale * _LN10), 40))
+            return np.where(values == 0, 0, np.clip(values + by * self.scale, self.least, self.most))
 
     def _logarithm(self, values: np.ndarray) -> np.ndarray:
         magnitudes = values * self.sign

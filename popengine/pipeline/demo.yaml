@@ -9,17 +9,17 @@ densities:
   radii: [1 Mpc, 2 Mpc, 4 Mpc, 8 Mpc]
 
 models:
-  forest:  # the paper's eight features and six targets, from a small box and zooms of clusters
+  forest:  # the paper's eight features and six targets
     train:
-      tables:
-        - synthetic: {box_size: 70 Mpc, seed: 1, galaxies: true, clusters: 60}
-      features: [mass, half_mass_radius, speed, vmax, vmax_radius, potential_energy, host_m200c, is_satellite]
-      targets: [stellar_mass, gas_mass, black_hole_mass, stellar_velocity_dispersion, sfr, metallicity]
+      tables:  # a small box, matched with its hydro twin, and zooms of clusters
+        - {name: box, synthetic: {box_size: 70 Mpc, seed: 1, pair: true}}
+        - {name: zooms, synthetic: {box_size: 10 Mpc, seed: 2, galaxies: true, clusters: 40}}
+      params: {n_estimators: 45}  # without this line, the paper's grid is searched: some minutes
   network:  # with densities, which the run computes in the training box too
     train:
       kind: ann
       tables:
-        - synthetic: {box_size: 100 Mpc, seed: 2, galaxies: true}
+        - synthetic: {box_size: 100 Mpc, seed: 3, galaxies: true}
       features: [mass, vmax, is_satellite, density_2mpc]
       targets: [stellar_mass]
 

@@ -14,7 +14,7 @@ from popengine.simulation import Ranges
 from popengine.synthetic.box import SyntheticReader
 from popengine.transfer.ingestion import check_ingestible, checked_chunk_rows, ingest
 
-_DESCRIPTION = ("format", "columns", "units", "box_size", "redshift", "cosmology", "partial", "provenance")
+_DESCRIPTION = ("format", "columns", "units", "box_size", "redshift", "cosmology", "partial", "zoom", "provenance")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Input:
     def opened(cls, settings: Data, *, only: list[str] | None = None) -> "Input":
         """Reads metadata alone. `only` names the columns of a table that need not become a catalogue."""
         if settings.synthetic:
-            origin: object = SyntheticReader(**dict(settings.synthetic))
+            origin: object = SyntheticReader(**settings.synthetic.reader_options)
         else:
             origin = settings.source[0] if settings.source and len(settings.source) == 1 else settings.source
         options = {name: getattr(settings, name) for name in _DESCRIPTION}
@@ -45,7 +45,9 @@ class Input:
     @property
     def is_catalogue(self) -> bool:
         """Whether it can be used where it is."""
-        return isinstance(self.source.reader, CatalogueReader) and self.settings.model_fields_set == {"source"}
+        return isinstance(
+            self.source.reader, CatalogueReader
+        ) and self.settings.model_fields_set & Data.model_fields.keys() == {"source"}
 
     def ingested(self, path: Path, *, overwrite: bool = True) -> Catalogue:
         return ingest(self.source, path, where=self.cut, chunk_rows=self.settings.chunk_rows, overwrite=overwrite)

@@ -21,11 +21,20 @@ class Layout:
         return self.root / "densities.zarr"
 
     def training(self, model: str, table: int, stage: str) -> Path:
-        """Only for a table whose densities must be computed."""
+        """Only for a table that must be matched, cleaned or given densities."""
         return self.root / "training" / f"{model}.{table}.{stage}.zarr"
 
     def model(self, name: str) -> Path:
         return self.root / "models" / f"{name}.model"
+
+    def evaluation(self, model: str) -> Path:
+        return self.root / "figures" / model
+
+    def matched_figure(self, model: str) -> Path:
+        return self.evaluation(model) / "matched.png"
+
+    def matched_table(self, model: str, table: int) -> Path:
+        return self.table(model, f"matched_fraction.{table}")
 
     def galaxies(self, model: str) -> Path:
         return self.root / "galaxies" / f"{model}.zarr"

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,21 +13,17 @@ from astropy.table import QTable
 from popengine.catalogue.reading import Catalogue
 from popengine.config import TRUTH, Config, Statistics, load_config, validated
 from popengine.environment.density import densities
-from popengine.errors import InputError
 from popengine.files import PathLike
-from popengine.fingerprints import fingerprint
-from popengine.models.file import load_model
+from popengine.models.compatibility import compare
 from popengine.models.model import Model
-from popengine.pipeline.planning import Plan, PlannedTable
+from popengine.pipeline.planning import Plan, under
 from popengine.population import populate
-from popengine.readers.opening import open_source
-from popengine.report.figures import mass_function_figure, save_figure, wp_figure
+from popengine.report.figures import mass_function_figure, wp_figure
+from popengine.report.style import save_figure
 from popengine.report.summary import counts_in_words
-from popengine.report.tables import stack_samples, write_table
+from popengine.report.tables import offsets_table, stack_samples, write_table
 from popengine.statistics.abundance import mass_function
 from popengine.statistics.clustering import wp
-from popengine.training import fitting
-from popengine.training.sample import Table
 
 logger = logging.getLogger(__name__)
 
@@ -70,22 +66,22 @@ def execute(plan: Plan) -> Results:
     layout, results = plan.layout, Results(plan.layout.root)
     with results.timing("halos"):
         results.halos = plan.halos.as_catalogue(layout.halos)
+    # A model that will refuse the haloes should do so before their densities are spent.
+    _obtain_models(plan, results, [name for name, planned in plan.models.items() if all(planned.tables)])
     if settings := plan.config.densities:
         with results.timing("densities"):
             tracers = plan.tracers.as_catalogue(layout.tracers) if plan.tracers else None
             results.halos = densities(
                 results.halos, layout.densities, radii=settings.radii, tracers=tracers, overwrite=True
             )
+    _obtain_models(plan, results, [name for name in plan.models if name not in results.models])
     for name, planned in plan.models.items():
-        with results.timing(f"model {name}"):
-            results.models[name] = planned.loaded or _trained(plan, name, results.halos)
-    for name, model in results.models.items():
-        with results.timing(f"populate {name}"):
-            options = plan.config.models[name]
-            results.galaxies[name] = populate(
-                results.halos, model, layout.galaxies(name), mode=options.mode, seed=options.seed, overwrite=True
-            )
-        logger.info("%s: %s", name, counts_in_words(results.galaxies[name]))
+        with results.timing(f"populate {name}"), under(f"models.{name}"):
+            options = planned.settings.model_dump(exclude={"load", "train"})
+            galaxies = populate(results.halos, results.models[name], layout.galaxies(name), overwrite=True, **options)
+        results.galaxies[name] = galaxies
+        write_table(offsets_table(galaxies), layout.table(name, "offsets"))
+        logger.info("%s: %s", name, counts_in_words(galaxies))
 
     measured = results.galaxies | ({TRUTH: results.halos} if plan.measures_truth else {})
     for statistic in plan.statistics:
@@ -99,34 +95,15 @@ def execute(plan: Plan) -> Results:
     return results
 
 
+def _obtain_models(plan: Plan, results: Results, names: list[str]) -> None:
+    for name in names:
+        with results.timing(f"model {name}"), under(f"models.{name}"):
+            results.models[name] = plan.models[name].obtain(results.halos)
+            compare(results.models[name], results.halos, plan.models[name].allowances)
+
+
 def _measure(statistic: str, settings: Statistics, galaxies: Catalogue) -> QTable:
     if statistic == "mass_function":
         return mass_function(galaxies, **dict(settings.mass_function))
     options = settings.wp.model_dump(exclude={"samples", "where"})
     return stack_samples({name: wp(galaxies, where=where, **options) for name, where in settings.wp.selections.items()})
-
-
-def _trained(plan: Plan, name: str, halos: Catalogue) -> Model:
-    settings, path = plan.config.models[name].train, plan.layout.model(name)
-    assert settings
-    tables = [_table(plan, name, number, table, halos) for number, table in enumerate(plan.models[name].tables)]
-    options = settings.model_dump(exclude={"tables"})
-    inputs = [(source.identity(), source.fields, source.simulation.plain(), cut) for source, cut in tables]
-    recipe = fingerprint([fitting.ALGORITHM, options, inputs])
-    with suppress(InputError):  # there is none yet, or it is damaged
-        if (earlier := load_model(path)).description.training.recipe == recipe:
-            return earlier
-    model = fitting.train(tables, **options)
-    model = model.with_training(model.description.training.replace(recipe=recipe))
-    model.save(path)
-    return model
-
-
-def _table(plan: Plan, model: str, number: int, table: PlannedTable, halos: Catalogue) -> Table:
-    if table.input is None:
-        return Table(open_source(halos), {})
-    if not table.radii:
-        return Table(table.input.source, table.input.cut)
-    catalogue = table.input.as_catalogue(plan.layout.training(model, number, "halos"))
-    path = plan.layout.training(model, number, "densities")
-    return Table(open_source(densities(catalogue, path, radii=table.radii, overwrite=True)), {})

@@ -9,7 +9,7 @@ from typing import Any
 
 from popengine.catalogue.header import read_attributes
 from popengine.catalogue.reading import Catalogue, open_catalogue
-from popengine.columns import STANDARD
+from popengine.columns import STANDARD, Column
 from popengine.errors import InputError, one_of
 from popengine.files import absolute
 from popengine.readers.fields import COMPONENTS, plan_fields
@@ -18,7 +18,7 @@ from popengine.readers.reader import Reader
 from popengine.readers.source import Source
 from popengine.readers.stored import CatalogueReader
 from popengine.simulation import Provenance, Simulation, agreed, as_cosmology
-from popengine.units import as_sequence, split_quantity, to_length
+from popengine.units import as_sequence, split_quantity, to_length, to_stored
 
 FORMATS = ("csv", "hdf5", "subfind")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
@@ -34,6 +34,7 @@ def open_source(
     redshift: float | None = None,
     cosmology: Any = None,
     partial: bool = False,
+    zoom: bool = False,
     provenance: Mapping[str, Any] | None = None,
     only: Collection[str] | None = None,
     demand_units: bool = False,
@@ -51,9 +52,18 @@ def open_source(
     mapped = [str(name) for theirs in columns.values() for name in as_sequence(theirs)]
     expected = {*STANDARD, *COMPONENTS["position"], *mapped, *units, *(only or ())}
     reader = _open_reader(source, format, expected, partial)
-    simulation = _completed(reader.simulation, box_size, redshift, cosmology, partial, provenance or {})
+    known = reader.simulation
+    known = known.replace(partial=known.partial or bool(partial), zoom=known.zoom or bool(zoom))
+    simulation = _completed(known, box_size, redshift, cosmology, provenance or {})
     fields = plan_fields(reader, simulation, columns=columns, units=units, only=only, demand_units=demand_units)
     return Source(reader, fields, simulation)
+
+
+def open_id_table(source: Any, names: list[str], **options: Any) -> Source:
+    """Those of the named columns that a table has, as whole numbers."""
+    opened = open_source(source, only=names, **options)
+    fields = {name: field._replace(column=Column(dtype="int64")) for name, field in opened.fields.items()}
+    return Source(opened.reader, fields, opened.simulation)
 
 
 def _open_reader(source: Any, format: str | None, expected: set[str], partial: bool) -> Reader:
@@ -126,9 +136,7 @@ def _guess_format(path: Path) -> str:
         return "subfind" if is_subfind(file) else "hdf5"
 
 
-def _completed(
-    known: Simulation, box_size: Any, redshift: Any, cosmology: Any, partial: bool, provenance: Mapping[str, Any]
-) -> Simulation:
+def _completed(known: Simulation, box_size: Any, redshift: Any, cosmology: Any, added: Mapping[str, Any]) -> Simulation:
     """What the source says of its simulation, with what the user adds."""
     if redshift is not None:
         redshift, _ = split_quantity(redshift, name="redshift")
@@ -136,9 +144,15 @@ def _completed(
     fields = {
         "cosmology": {name: agreed(value, getattr(stated, name), name=name) for name, value in known.cosmology},
         "redshift": agreed(known.redshift, redshift, name="redshift"),
-        "partial": known.partial or bool(partial),
-        "provenance": Provenance.checked(known.provenance.plain() | dict(provenance), name="provenance"),
     }
-    simulation = Simulation.checked(fields, name="source")
+    simulation = Simulation.checked(dict(known) | fields, name="source")
+    provenance = known.provenance.plain() | dict(added)
+    if added.get("particle_mass") is not None:
+        provenance["particle_mass"] = to_stored(
+            added["particle_mass"], STANDARD["mass"], simulation, name="particle_mass"
+        )
     box_size = None if box_size is None else to_length(box_size, simulation, name="box_size")
-    return simulation.replace(box_size=agreed(known.box_size, box_size, name="box_size"))
+    return simulation.replace(
+        box_size=agreed(known.box_size, box_size, name="box_size"),
+        provenance=Provenance.checked(provenance, name="provenance"),
+    )

@@ -54,7 +54,11 @@ class Reader(ABC):
 
     def identity(self, names: Collection[str]) -> Any:
         """Something that changes whenever those columns do."""
-        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in self.files]
+        return file_stamps(self.files)
+
+
+def file_stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def row_slices(rows: int) -> list[slice]:

@@ -12,7 +12,7 @@ from popengine.simulation import Simulation
 
 class CatalogueReader(Reader):
     def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+        self.catalogue = catalogue
         self.label = str(catalogue.path)
         self.files = [store.path for store in catalogue.lineage()]
         self.simulation = Simulation(**{name: getattr(catalogue.header, name) for name in Simulation.model_fields})
@@ -23,13 +23,13 @@ class CatalogueReader(Reader):
         }
 
     def blocks(self, names: Collection[str]) -> range:
-        return range(self._catalogue.header.chunk_count)
+        return range(self.catalogue.header.chunk_count)
 
     def read(self, block: int, names: Collection[str]) -> dict[str, np.ndarray]:
-        return {name: self._catalogue.read(name, block) for name in names}
+        return {name: self.catalogue.read(name, block) for name in names}
 
     def locate(self, block: int, row: int) -> str:
-        return f"row {self._catalogue.header.chunk_slice(block).start + row} of {self.label}"
+        return f"row {self.catalogue.header.chunk_slice(block).start + row} of {self.label}"
 
     def identity(self, names: Collection[str]) -> Any:
-        return self._catalogue.fingerprint
+        return self.catalogue.fingerprint

@@ -59,6 +59,7 @@ class SubfindReader(Reader):
             raise InputError(f"{self.label} and the files given with it hold no subhaloes.")
         with opened(filled.path) as file:
             native = {name: column for name, item in file["Subhalo"].items() if (column := raw_column(item))}
+            particle_mass = _particle_mass(file["Subhalo"])
         settings, is_hydro = read_settings(filled.path), "SubhaloSFR" in native
         units = _code_units(settings)
         offered = _HALO | _GALAXY if is_hydro else _HALO
@@ -77,7 +78,9 @@ class SubfindReader(Reader):
             "host_m200c": RawColumn(np.dtype(np.float32), unit=units["mass"]),
             **native,
         }
-        self.simulation = _simulation(settings, is_hydro=is_hydro, partial=len(files) < settings["NumFiles"])
+        self.simulation = _simulation(
+            settings, particle_mass, is_hydro=is_hydro, partial=len(files) < settings["NumFiles"]
+        )
 
     def blocks(self, names: Collection[str]) -> list[Subhalos]:
         return [Subhalos(chunk, rows) for chunk in self._chunks for rows in row_slices(chunk.subhalos)]
@@ -143,9 +146,17 @@ def _code_units(settings: dict[str, Any]) -> dict[str, str | None]:
     return {kind: f"{scale:g} {unit}" if scale else None for kind, (scale, unit) in scales.items()}
 
 
-def _simulation(settings: dict[str, Any], *, is_hydro: bool, partial: bool) -> Simulation:
+def _particle_mass(subhalos: Any) -> float | None:
+    """Of the dark matter, in the run's unit. The header does not hold it."""
+    if not {"SubhaloMassType", "SubhaloLenType"} <= subhalos.keys() or not subhalos["SubhaloLenType"][0, 1]:
+        return None
+    return float(subhalos["SubhaloMassType"][0, 1] / subhalos["SubhaloLenType"][0, 1])
+
+
+def _simulation(settings: dict[str, Any], particle_mass: float | None, *, is_hydro: bool, partial: bool) -> Simulation:
     parameters = ("HubbleParam", "Omega0", "OmegaLambda", "OmegaBaryon")
     kpc = _in_units_of(settings, "UnitLength_in_cm", _KPC_IN_CM)
+    msun = _in_units_of(settings, "UnitMass_in_g", _MSUN_IN_G)
     cosmology = as_cosmology({name: settings[name] for name in parameters if name in settings})
     return Simulation(
         box_size=kpc and settings["BoxSize"] * kpc / 1000 / settings["HubbleParam"],
@@ -156,6 +167,7 @@ def _simulation(settings: dict[str, Any], *, is_hydro: bool, partial: bool) -> S
             finder="SUBFIND",
             mass_definition="bound",
             physics="hydro" if is_hydro else "dmo",
+            particle_mass=particle_mass * msun / settings["HubbleParam"] if particle_mass and msun else None,
             stellar_aperture="bound" if is_hydro else None,
         ),
     )

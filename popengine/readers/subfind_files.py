@@ -81,6 +81,19 @@ def find_chunks(paths: Sequence[Path], *, partial: bool) -> list[ChunkFile]:
     return [chunk for _, stretch in stretches for chunk in _placed([chunk for _, chunk in stretch])]
 
 
+def in_chunk_order(paths: Sequence[Path], *count_names: str) -> list[Path]:
+    """All the files of one output, whose header gives their number under one of these names."""
+    with opened(paths[0]) as file:
+        header = file["Header"].attrs
+        count = next((int(header[name]) for name in count_names if name in header), len(paths))
+    numbers = [_chunk_number(path, count) for path in paths]
+    if sorted(numbers) != list(range(count)):
+        raise InputError(
+            f"{paths[0].name} is one of {count} files, but the chunks given are {listed(sorted(numbers))}."
+        )
+    return [path for _, path in sorted(zip(numbers, paths, strict=True))]
+
+
 def _chunk_number(path: Path, file_count: int) -> int:
     if file_count == 1:
         return 0

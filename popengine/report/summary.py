@@ -1,6 +1,7 @@
 """What a catalogue or a model is, as lines for a person."""
 
 from popengine.catalogue.reading import Catalogue
+from popengine.errors import listed
 from popengine.models.model import Model
 from popengine.selection import describe
 from popengine.simulation import Record
@@ -10,10 +11,13 @@ Lines = dict[str, str]
 
 def catalogue_summary(catalogue: Catalogue) -> Lines:
     header, provenance = catalogue.header, catalogue.provenance
+    offsets = header.galaxies.offsets if header.galaxies else {}
     lines = {
         "catalogue": f"{catalogue.path}" + " (SYNTHETIC data)" * provenance.synthetic,
         "rows": f"{len(catalogue):,} in {header.chunk_count:,} chunk" + "s" * (header.chunk_count != 1),
-        "box": f"{catalogue.box_size:.7g} comoving Mpc" + ", PARTIAL: no statistics" * catalogue.partial,
+        "box": f"{catalogue.box_size:.7g} comoving Mpc"
+        + ", PARTIAL: no statistics" * catalogue.partial
+        + ", a zoom" * header.zoom,
         "redshift": "unknown" if catalogue.redshift is None else f"{catalogue.redshift:g}",
         "cosmology": _known(catalogue.cosmology, list(type(catalogue.cosmology).model_fields)) or "unknown",
         "origin": _known(provenance, ["finder", "mass_definition", "physics", "stellar_aperture", "particle_mass"]),
@@ -21,6 +25,8 @@ def catalogue_summary(catalogue: Catalogue) -> Lines:
         "parent": str(catalogue.parent.path) if catalogue.parent else "",
         "mode": header.galaxies.mode if header.galaxies else "",
         "haloes": counts_in_words(catalogue),
+        "complete": f"from a stellar mass of {provenance.complete_above:.3g} Msun" if provenance.complete_above else "",
+        "offsets": ", ".join(f"{name} {offset['dex']:+.3f} dex" for name, offset in offsets.items()),
         "columns": ", ".join(f"{name} [{unit}]" if unit else name for name, unit in catalogue.units.items()),
         "format": f"version {header.popengine_format}, fingerprint {catalogue.fingerprint}",
     }
@@ -30,10 +36,13 @@ def catalogue_summary(catalogue: Catalogue) -> Lines:
 def counts_in_words(galaxies: Catalogue) -> str:
     words = {
         "galaxies": "with a galaxy",
+        "extrapolated": "of them extrapolated",
         "outside_selection": "outside the selection",
+        "unresolved": "of too few particles",
         "feature_missing": "lack a feature",
     }
-    return ", ".join(f"{galaxies.counts[key]:,} {text}" for key, text in words.items() if key in galaxies.counts)
+    counts = galaxies.counts
+    return ", ".join(f"{counts[key]:,} {text}" for key, text in words.items() if counts.get(key))
 
 
 def model_summary(model: Model) -> Lines:
@@ -42,6 +51,7 @@ def model_summary(model: Model) -> Lines:
         "model": model.kind + " (trained on SYNTHETIC data)" * model.synthetic,
         "features": ", ".join(model.features),
         "selection": describe(model.where),
+        "simulations": listed(model.simulations),
         "modes": ", ".join(model.modes),
         "params": ", ".join(f"{name} = {value}" for name, value in training.params.items()),
         "rows": ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in training.rows.items()),
@@ -49,8 +59,12 @@ def model_summary(model: Model) -> Lines:
     for target in model.description.targets:
         scores = model.scores.get(target.name, {})
         found = ", ".join(f"{name} {score:.3f}" for name, score in scores.items() if score is not None)
-        lines[f"target {target.name}"] = f"held out: {found}" + " dex" * bool(target.floor)
-    if any(simulation.provenance.physics == "hydro" for simulation in training.simulations):
+        baselines = model.evaluation.baselines if model.evaluation else {}
+        for name, others in baselines.items():
+            if (pearson := others[target.name]["pearson"]) is not None:
+                found += f"; isotonic in {name} {pearson:.3f}"
+        lines[target.name] = f"held out: {found}"
+    if any(simulation.provenance.physics == "hydro" for simulation in model.simulations.values()):
         lines["note"] = "The features are a hydro run's own, so the scores are better than DMO features would give."
     return lines
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from astropy.table import QTable, Table, vstack
 
+from popengine.catalogue.reading import Catalogue
 from popengine.files import replacing
+from popengine.statistics.sample import Sample
 
 _OF_ONE_SAMPLE = ("where", "galaxies", "skipped")
 
@@ -32,6 +34,18 @@ def stack_samples(tables: Mapping[str, QTable]) -> QTable:
     stacked.meta = {key: value for key, value in shared.items() if key not in _OF_ONE_SAMPLE}
     stacked.meta["samples"] = {name: {key: t.meta[key] for key in _OF_ONE_SAMPLE} for name, t in tables.items()}
     return stacked
+
+
+def offsets_table(galaxies: Catalogue) -> QTable:
+    """How far each feature lies, at fixed mass, from the haloes that the model was trained on."""
+    assert galaxies.header.galaxies
+    offsets, made = galaxies.header.galaxies.offsets, galaxies.counts["galaxies"]
+    return QTable(
+        rows=[(offset["dex"], offset["tolerance"], name) for name, offset in offsets.items()],
+        names=["offset_dex", "tolerance_dex", "feature"],
+        dtype=[float, float, str],
+        meta=Sample(galaxies, {}).meta("offsets", galaxies=made, skipped=len(galaxies) - made),
+    )
 
 
 def as_text(table: QTable) -> str:

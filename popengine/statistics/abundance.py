@@ -38,16 +38,17 @@ def mass_function(
     -------
     QTable
         A row for each bin: `low`, `high` and `centre` (all log10), `count`, and `phi` and `phi_error` per
-        comoving Mpc^3 per dex. `meta` holds the settings.
+        comoving Mpc^3 per dex. For a model's galaxies, also the share that is `extrapolated`, and whether the bin
+        is `complete`: above the stellar mass at which the floor in halo mass loses 5%. `meta` holds the settings.
     """
     sample = Sample.of(galaxies, where, needed_by="a mass function")
     catalogue, edges = sample.catalogue, checked_log_edges(log_edges)
     check_column(column, catalogue.columns)
     tallies = map_chunks(catalogue, partial(_tally, sample, column, 10.0**edges), name="mass-function")
-    *below, members, skipped = sum(tallies, np.zeros(len(edges) + 2, np.int64))
-    counts = np.diff(below)
+    every, extrapolated = sum(tallies, np.zeros((2, len(edges) + 2), np.int64))
+    counts, (members, skipped) = np.diff(every[:-2]), every[-2:]
     per_galaxy = 1 / (catalogue.box_size**3 * np.diff(edges)) / (u.Mpc**3 * u.dex)
-    return QTable(
+    table = QTable(
         {
             "low": edges[:-1],
             "high": edges[1:],
@@ -60,6 +61,11 @@ def mass_function(
             "mass_function", galaxies=members, skipped=skipped, column=column, unit=catalogue.units[column]
         ),
     )
+    if sample.marks_extrapolation:
+        table["extrapolated"] = np.diff(extrapolated[:-2]) / np.maximum(counts, 1)
+    if (complete := sample.is_complete(10 ** edges[:-1] * (column == "stellar_mass"))) is not None:
+        table["complete"] = complete
+    return table
 
 
 def check_column(column: str, columns: Mapping[str, Column]) -> None:
@@ -71,12 +77,15 @@ def check_column(column: str, columns: Mapping[str, Column]) -> None:
 
 
 def _tally(sample: Sample, column: str, edges: np.ndarray, chunk: int) -> np.ndarray:
-    """The members below each edge, then all members, then the rows skipped."""
+    """For the members, and for the extrapolated ones: those below each edge, then all, then the rows skipped."""
     read = sample.reader(chunk)
     members, skipped = sample.members(chunk, read, column)
-    values = np.sort(read(column)[members])  # faster than a search for each value
     with np.errstate(over="ignore"):
         # At the column's own precision, as `where` compares. No edge may round to zero: that is a real value.
-        dtype = np.result_type(values, 1.0)
+        dtype = np.result_type(read(column), 1.0)
         limits = np.maximum(edges.astype(dtype), np.finfo(dtype).smallest_subnormal)
-    return np.append(np.searchsorted(values, limits), [len(values), skipped])
+    tallies = []
+    for mask in (members, members & (sample.marks_extrapolation and read("extrapolated"))):
+        values = np.sort(read(column)[mask])  # faster than a search for each value
+        tallies.append(np.append(np.searchsorted(values, limits), [len(values), skipped]))
+    return np.array(tallies)

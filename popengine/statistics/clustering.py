@@ -55,7 +55,8 @@ def wp(
     -------
     QTable
         A row for each bin: `low`, `high`, `centre`, `pairs` (each counted twice) and `wp`, in the unit of
-        `rp_edges`. With fewer than two galaxies `wp` is NaN. `meta` holds the settings.
+        `rp_edges`. With fewer than two galaxies `wp` is NaN. For a model's galaxies, also the sample's share that
+        is `extrapolated`, and whether it is `complete`, as in `mass_function`. `meta` holds the settings.
     """
     sample = Sample.of(galaxies, where, needed_by="wp")
     simulation, box_size = sample.catalogue.header, sample.catalogue.box_size
@@ -64,7 +65,8 @@ def wp(
     if jackknife != 0:
         raise InputError(f"jackknife is {jackknife!r}, but popengine gives wp without errors. Leave it out.")
     edges = bins.edges * bins.mpc
-    pairs, members, skipped = count_sample(sample, counter_named(counter)(edges / box_size, depth / box_size), axes)
+    counting = counter_named(counter)(edges / box_size, depth / box_size)
+    pairs, members, skipped, extrapolated = count_sample(sample, counting, axes)
 
     if members < 2:
         logger.warning("wp is undefined for the %d galaxies with %s.", members, describe(sample.ranges))
@@ -72,7 +74,7 @@ def wp(
     with np.errstate(invalid="ignore"):
         projected = 2 * depth * (pairs / expected - 1)
     low, high, unit = bins.edges[:-1], bins.edges[1:], astropy_unit(bins.unit)
-    return QTable(
+    table = QTable(
         {
             "low": low * unit,
             "high": high * unit,
@@ -82,6 +84,11 @@ def wp(
         },
         meta=sample.meta("wp", galaxies=members, skipped=skipped, pi_max=depth, axis=axis, counter=counter),
     )
+    if sample.marks_extrapolation:
+        table["extrapolated"] = extrapolated / max(members, 1)
+    if (complete := sample.is_complete()) is not None:
+        table["complete"] = complete
+    return table
 
 
 def checked_pi_max(pi_max: Any, simulation: Simulation) -> float:

@@ -7,7 +7,7 @@ piece, or between two that lie in reach of each other, so it never holds more th
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,15 +27,16 @@ class PairCounts(NamedTuple):
     pairs: np.ndarray  # each counted twice
     members: int
     skipped: int
+    extrapolated: int
 
 
 def count_sample(sample: Sample, counter: Counter, axes: list[int]) -> PairCounts:
     """`axes` orders the box's three so that the line of sight comes last."""
     catalogue = sample.catalogue
-    tallies = np.array(map_chunks(catalogue, partial(_tally, sample), name="select"), np.int64).reshape(-1, 2)
-    members, skipped = map(int, tallies.sum(axis=0))
+    tallies = np.array(map_chunks(catalogue, partial(_tally, sample), name="select"), np.int64).reshape(-1, 3)
+    members, skipped, extrapolated = map(int, tallies.sum(axis=0))
     if members < 2:
-        return PairCounts(np.zeros(len(counter.edges) - 1, np.int64), members, skipped)
+        return PairCounts(np.zeros(len(counter.edges) - 1, np.int64), members, skipped, extrapolated)
 
     graph, pieces = Graph(), _pieces(tallies[:, 0])
     prepared = []
@@ -54,12 +55,14 @@ def count_sample(sample: Sample, counter: Counter, axes: list[int]) -> PairCount
             count = partial(counter.count, share=(share, shares))
             tasks.append(graph.add("pair-counts", count, prepared[one], None if one == other else prepared[other]))
             weights.append(1 if one == other else 2)
-    return PairCounts(np.dot(weights, graph.compute(tasks, name="pair-counts")), members, skipped)
+    return PairCounts(np.dot(weights, graph.compute(tasks, name="pair-counts")), members, skipped, extrapolated)
 
 
-def _tally(sample: Sample, chunk: int) -> tuple[int, int]:
-    members, skipped = sample.members(chunk, sample.reader(chunk))
-    return int(np.count_nonzero(members)), skipped
+def _tally(sample: Sample, chunk: int) -> list[Any]:
+    read = sample.reader(chunk)
+    members, skipped = sample.members(chunk, read)
+    extrapolated = np.count_nonzero(members & read("extrapolated")) if sample.marks_extrapolation else 0
+    return [np.count_nonzero(members), skipped, extrapolated]
 
 
 def _pieces(members: np.ndarray) -> list[range]:

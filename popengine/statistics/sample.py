@@ -23,7 +23,7 @@ class Sample:
     @classmethod
     def of(cls, galaxies: CatalogueLike, where: Where | None, *, needed_by: str) -> "Sample":
         catalogue = as_catalogue(galaxies)
-        catalogue.header.check_whole(needed_by=needed_by)
+        catalogue.header.check_periodic(needed_by=needed_by)
         return cls(catalogue, as_ranges(where, catalogue.columns, catalogue.header))
 
     def reader(self, chunk: int) -> Callable[[str], np.ndarray]:
@@ -42,6 +42,16 @@ class Sample:
             missing |= np.isnan(read(name))
         return selected(self.ranges, read, rows) & ~missing, int(missing.sum())
 
+    @property
+    def marks_extrapolation(self) -> bool:
+        return "extrapolated" in self.catalogue.columns
+
+    def is_complete(self, least_stellar_mass: Any = 0.0) -> Any:
+        """Whether galaxies from that mass, or the sample's own least, are 95% complete. None if it is not known."""
+        limit = self.catalogue.provenance.complete_above
+        own = self.ranges.get("stellar_mass", (None, None))[0] or 0
+        return None if limit is None else np.maximum(least_stellar_mass, own) >= limit
+
     def meta(self, statistic: str, *, galaxies: SupportsInt, skipped: SupportsInt, **settings: Any) -> dict[str, Any]:
         header = self.catalogue.header
         return {
@@ -55,6 +65,7 @@ class Sample:
             "redshift": header.redshift,
             "cosmology": header.cosmology.plain(),
             "mode": header.galaxies.mode if header.galaxies else None,
+            "complete_above": header.provenance.complete_above,
             "catalogue": header.fingerprint,
             "popengine_version": __version__,
             "popengine_table_format": FORMAT_VERSION,

@@ -7,27 +7,16 @@ from typing import Any
 import numpy as np
 
 from popengine.catalogue.reading import Catalogue
-from popengine.columns import STANDARD
+from popengine.columns import PAPER_FEATURES, PAPER_TARGETS, STANDARD
 from popengine.errors import InputError, checked_seed, whole_number
 from popengine.files import PathLike
 from popengine.readers.reader import RawColumn, Reader
 from popengine.simulation import Cosmology, Provenance, Simulation
-from popengine.synthetic import galaxies as recipes
+from popengine.synthetic.galaxies import draw_galaxies
 from popengine.synthetic.hosts import draw_hosts
 from popengine.synthetic.subhalos import LEAST_MASS, fill_hosts
 from popengine.transfer.ingestion import DEFAULT_CHUNK_ROWS, ingest
 from popengine.units import to_length
-
-PAPER_FEATURES = (
-    "mass",
-    "half_mass_radius",
-    "speed",
-    "vmax",
-    "vmax_radius",
-    "potential_energy",
-    "host_m200c",
-    "is_satellite",
-)
 
 _ALGORITHM = 1
 _TILE = 160.0  # Mpc at most. Tiles depend on the box alone, and each has its own random stream.
@@ -52,7 +41,7 @@ class SyntheticReader(Reader):
             "position",
             "velocity",
             *(name for name in PAPER_FEATURES if name != "speed"),
-            *recipes.NAMES * galaxies,
+            *PAPER_TARGETS * galaxies,
         ]
         self.columns = {
             name: RawColumn(np.dtype(column.dtype or np.float32), (3,) * bool(column.width), column.unit)
@@ -73,7 +62,7 @@ class SyntheticReader(Reader):
         else:
             position, mass = rng.random((1, 3)) * self._size, 10 ** rng.uniform(13, 15.5, 1)
         subhalos = fill_hosts(rng, position, mass, self._size)
-        return subhalos.columns | (recipes.draw_galaxies(rng, subhalos) if self._galaxies else {})
+        return subhalos.columns | (draw_galaxies(rng, subhalos) if self._galaxies else {})
 
     def locate(self, block: int, row: int) -> str:
         return f"row {row} of synthetic tile {block}"

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
+from popengine.columns import PAPER_TARGETS
 from popengine.synthetic.subhalos import Subhalos
-
-NAMES = ("stellar_mass", "gas_mass", "black_hole_mass", "stellar_velocity_dispersion", "sfr", "metallicity")
 
 
 def draw_galaxies(rng: np.random.Generator, subhalos: Subhalos) -> dict[str, np.ndarray]:
@@ -35,4 +34,4 @@ def draw_galaxies(rng: np.random.Generator, subhalos: Subhalos) -> dict[str, np.
         forms_stars * 10 ** (0.9 * (stars - 10) - 0.1 + 0.7 * richness + scatter(0.15)),
         has_stars * 10 ** (np.interp(stars, [6, 9, 10.5, 12.5], [-3.1, -2.1, -1.7, -1.6]) + scatter(0.07)),
     )
-    return dict(zip(NAMES, values, strict=True))
+    return dict(zip(PAPER_TARGETS, values, strict=True))

@@ -1,13 +1,16 @@
-"""The rows that a model learns from: those of all tables that are selected and complete."""
+"""The rows that a model learns from: those of all tables that are selected, clean and complete."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from popengine.columns import Column
 from popengine.errors import InputError
+from popengine.models.coverage import CONTEXT
 from popengine.readers.opening import open_source
 from popengine.readers.source import Source, column_of
 from popengine.selection import Where, as_ranges, describe, selected
@@ -17,34 +20,40 @@ logger = logging.getLogger(__name__)
 
 MIN_ROWS = 10
 MAX_ROWS = 2 * 10**7
+OPTIONAL = (*CONTEXT, "vmax", "contamination")
+"""Columns that training uses where it finds them, features or not."""
+
+
+class Table(NamedTuple):
+    """A source, with a cut of its own that the model does not keep."""
+
+    source: Source
+    cut: Ranges
+    name: str | None = None
 
 
 class Sample(NamedTuple):
     values: dict[str, np.ndarray]
+    origin: np.ndarray  # each row's place in `simulations`
     columns: dict[str, Column]
-    where: Ranges
-    simulations: list[Simulation]
-    incomplete: int  # selected rows that were left out
+    simulations: dict[str, Simulation]
+    left_out: dict[str, int]  # selected rows, by the reason
+    below_cut: np.ndarray  # (2, N) mass and stellar mass of the rows that only the cut in mass excludes
 
 
-class Table(NamedTuple):
-    """A source, and a cut of its own that the model does not keep."""
-
-    source: Source
-    cut: Ranges
-
-
-def open_tables(tables: Any, names: Sequence[str], where: Where | None) -> tuple[list[Table], Ranges]:
+def open_tables(tables: Any, names: Sequence[str], where: Where | None) -> tuple[dict[str, Table], Ranges]:
     """Check that the tables hold these columns in one unit, and put `where` in it. No rows are read."""
-    several = isinstance(tables, list | tuple) and not isinstance(tables, Table)
-    needed = [*names, *(where if hasattr(where, "keys") and where else ())]
-    opened = [
-        t if isinstance(t, Table) else Table(open_source(t, only=needed), {}) for t in (tables if several else [tables])
-    ]
+    needed = [*names, *(where if isinstance(where, Mapping) else ())]
+    opened: dict[str, Table] = {}
+    for number, given in enumerate(tables if type(tables) in (list, tuple) else [tables], start=1):
+        table = given if isinstance(given, Table) else Table(open_source(given, only=[*needed, *OPTIONAL]), {})
+        files = table.source.reader.files
+        name = table.name or (Path(files[0]).name if files else f"table {number}")
+        opened[f"{name} ({number})" if name in opened else name] = table
     if not opened:
         raise InputError("There are no tables to train on.")
-    first = opened[0].source
-    for source, _ in opened:
+    first = next(iter(opened.values())).source
+    for source, *_ in opened.values():
         source.require(names, needed_by="Training")
         source.require(needed, needed_by="The selection (where={} is none)")
         for name in names:
@@ -56,28 +65,46 @@ def open_tables(tables: Any, names: Sequence[str], where: Where | None) -> tuple
     return opened, as_ranges(where, first.columns, first.simulation)
 
 
-def gather(tables: Sequence[Table], names: Sequence[str], where: Ranges) -> Sample:
-    pieces: list[list[np.ndarray]] = []
-    rows = incomplete = 0
-    for source, cut in tables:
+def gather(tables: Mapping[str, Table], names: Sequence[str], where: Ranges) -> Sample:
+    sources = [table.source for table in tables.values()]
+    shared = [name for name in OPTIONAL if all(name in source.columns for source in sources)]
+    kept_names = list(dict.fromkeys([*names, *shared]))
+    but_for_mass = {name: bounds for name, bounds in where.items() if name != "mass"}
+    pieces, origins, below_cut = [], [], [np.empty((2, 0))]
+    counts: Counter[str] = Counter()
+    for number, (source, cut, _) in enumerate(tables.values()):
         for block in source.blocks():
             raw = source.read(block)
-            table = {name: column_of(raw, name) for name in {*names, *where, *cut}}
+            table = {name: column_of(raw, name) for name in {*kept_names, *where, *cut}}
             length = len(table[names[0]])
-            chosen = selected(where, table.__getitem__, length) & selected(cut, table.__getitem__, length)
-            kept = chosen & np.all([np.isfinite(table[name]) for name in names], axis=0)
-            pieces.append([table[name][kept] for name in names])
-            rows, incomplete = rows + int(kept.sum()), incomplete + int(chosen.sum() - kept.sum())
-            if rows > MAX_ROWS:
-                raise InputError(
-                    f"Over {MAX_ROWS:,} rows are selected, which is the limit for training. Narrow `where`."
-                )
-    if rows < MIN_ROWS:
+            eligible = selected(cut, table.__getitem__, length) & selected(but_for_mass, table.__getitem__, length)
+            chosen = eligible & selected(where, table.__getitem__, length)
+            clean = ~(raw["contamination"] > 0) if "contamination" in raw else np.ones(length, bool)
+            kept = chosen & clean & np.all([np.isfinite(table[name]) for name in names], axis=0)
+            pieces.append([table[name][kept] for name in kept_names])
+            origins.append(np.full(kept.sum(), number))
+            if "mass" in table and "stellar_mass" in names:
+                lost = eligible & clean & ~chosen & (table["stellar_mass"] > 0)
+                below_cut.append(np.array([table["mass"][lost], table["stellar_mass"][lost]]))
+            masks = {"kept": kept, "contaminated": chosen & ~clean, "incomplete": chosen & clean & ~kept}
+            counts.update({reason: int(mask.sum()) for reason, mask in masks.items()})
+            if counts["kept"] > MAX_ROWS:
+                raise InputError(f"Over {MAX_ROWS:,} rows are selected, which is the limit. Narrow `where`.")
+    if counts["kept"] < MIN_ROWS:
         raise InputError(
-            f"Training needs at least {MIN_ROWS} rows, but the selection ({describe(where)}) has {rows} that are "
-            f"complete, and {incomplete} that lack a value. Check the units of the selected columns."
+            f"Training needs at least {MIN_ROWS} rows, but the selection ({describe(where)}) has {counts['kept']}, "
+            f"besides {counts['incomplete']} that lack a value and {counts['contaminated']} that are contaminated. "
+            "Check the units of the selected columns."
         )
-    if incomplete:
-        logger.warning("Training leaves out %s selected rows that lack a feature or target.", f"{incomplete:,}")
-    values = dict(zip(names, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
-    return Sample(values, tables[0].source.columns, where, [source.simulation for source, _ in tables], incomplete)
+    if counts["incomplete"]:
+        logger.warning(
+            "Training leaves out %s selected rows that are unmatched or lack a value.", f"{counts['incomplete']:,}"
+        )
+    return Sample(
+        values=dict(zip(kept_names, map(np.concatenate, zip(*pieces, strict=True)), strict=True)),
+        origin=np.concatenate(origins),
+        columns=sources[0].columns,
+        simulations={name: table.source.simulation for name, table in tables.items()},
+        left_out={reason: counts[reason] for reason in ("incomplete", "contaminated")},
+        below_cut=np.hstack(below_cut),
+    )

@@ -40,6 +40,8 @@ def fit_variable(name: str, column: Column, values: np.ndarray) -> Variable:
         floor=floor,
         sign=-1 if floor and values.min() < 0 else 1,
         dtype="float32" if fits_float32 else "float64",
+        least=0 if values.min() >= 0 else None,
+        most=0 if values.max() <= 0 else 1 if 0 <= values.min() <= values.max() <= 1 else None,  # as of a fraction
     )
     transformed = variable.transformed(values)
     spread = float(transformed.std()) if np.ptp(transformed) else 1.0

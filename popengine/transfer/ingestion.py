@@ -43,6 +43,7 @@ def ingest(
     cosmology: Any = None,
     where: Where | None = None,
     partial: bool = False,
+    zoom: bool = False,
     provenance: Mapping[str, Any] | None = None,
     chunk_rows: int = DEFAULT_CHUNK_ROWS,
     overwrite: bool = False,
@@ -70,8 +71,11 @@ def ingest(
         Keep only rows in these half-open ranges, as in ``{"mass": (1e10, None)}``.
     partial
         Accept a source that lacks some of the box. The catalogue then refuses statistics.
+    zoom
+        The source is a region, and `box_size` is that of any cube from the origin that holds it. Densities then
+        do not wrap, and statistics are refused.
     provenance
-        What the numbers mean, as in ``{"finder": "SUBFIND", "physics": "dmo"}``.
+        What the numbers mean, as in ``{"finder": "SUBFIND", "physics": "dmo", "particle_mass": "1e8 Msun/h"}``.
     chunk_rows
         Rows in each chunk. No result depends on it.
     overwrite
@@ -87,6 +91,7 @@ def ingest(
         redshift=redshift,
         cosmology=cosmology,
         partial=partial,
+        zoom=zoom,
         provenance=provenance,
     )
     check_ingestible(source)

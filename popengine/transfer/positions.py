@@ -18,7 +18,7 @@ _ROWS_TO_JUDGE = 500
 
 def check_inside(position: np.ndarray, source: Source, block: Any) -> None:
     box_size = source.simulation.box_size or 0
-    low, high = -OVERHANG * box_size, (1 + OVERHANG) * box_size
+    low, high = box_size * np.array((0, 1 - 1 / BOX) if source.simulation.zoom else (-OVERHANG, 1 + OVERHANG))
     if len(position) and not low <= position.min() <= position.max() <= high:
         source.refuse(~np.isfinite(position), block, "position", position, "but must be finite, and not NaN.")
         reason = f"in Mpc, far outside the box of {box_size:g} Mpc. Check the units of position and box_size."
@@ -38,7 +38,7 @@ def extent(position: np.ndarray) -> np.ndarray:
 
 def check_fills_box(extents: list[np.ndarray], rows: int, simulation: Simulation) -> None:
     """Positions in too small a unit lie inside the box, but fill only a corner of it."""
-    if rows < _ROWS_TO_JUDGE or simulation.partial:
+    if rows < _ROWS_TO_JUDGE or simulation.partial or simulation.zoom:
         return
     low, high = np.min(extents, axis=0)[0], np.max(extents, axis=0)[1]
     box_size, h = simulation.box_size or 0, simulation.cosmology.h

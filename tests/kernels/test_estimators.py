@@ -7,9 +7,9 @@ from sklearn.neural_network import MLPRegressor
 from popengine.kernels.decision import sortable
 from popengine.kernels.hashing import hashed
 from popengine.kernels.perceptron import ACTIVATIONS, forward
-from popengine.models.model import Description
+from popengine.models.description import Description
 from popengine.models.variables import Variable
-from popengine.training.estimators import as_forest, as_network
+from popengine.training.copying import as_model
 
 
 def problem(features, targets, rows=600):
@@ -23,14 +23,15 @@ def problem(features, targets, rows=600):
 
 
 def predictions(model, inputs):
-    return np.column_stack(list(model.predict(dict(zip(model.features, inputs.T, strict=True)), mode="mean").values()))
+    found = model.predict(dict(zip(model.features, inputs.T, strict=True)), mode="mean")
+    return np.column_stack([found[name] for name in model.targets])
 
 
 @pytest.mark.parametrize(("features", "targets"), [(1, 2), (8, 6), (63, 20)])
 def test_the_forest_equals_scikit_learns_even_on_its_thresholds(features, targets):
     inputs, outputs, description = problem(features, targets)
     estimator = ExtraTreesRegressor(5, random_state=0).fit(inputs, outputs)
-    forest = as_forest(estimator, description, inputs.T, outputs)
+    forest = as_model("ert", estimator, description)
     thresholds = np.float32(estimator.estimators_[0].tree_.threshold)
     probes = np.concatenate([np.nextafter(thresholds, towards) for towards in (-9, thresholds, 9)])
     probes = np.vstack([np.repeat(probes[:, None], features, axis=1), 3 * inputs[:-3]])
@@ -43,7 +44,7 @@ def test_the_forest_equals_scikit_learns_even_on_its_thresholds(features, target
 def test_the_network_equals_scikit_learns(activation, hidden):
     inputs, outputs, description = problem(4, 3)
     estimator = MLPRegressor(hidden_layer_sizes=hidden, activation=activation, max_iter=10, random_state=0)
-    network = as_network(estimator.fit(inputs.astype(float), outputs), description)
+    network = as_model("ann", estimator.fit(inputs.astype(float), outputs), description)
     probes = 4 * inputs[:-3]
     np.testing.assert_allclose(predictions(network, probes), estimator.predict(probes.astype(float)), atol=1e-5)
 

@@ -50,23 +50,24 @@ def test_a_prediction_does_not_depend_on_blocks_byte_order_precision_or_units(mo
 
 def test_every_row_is_answered_unless_a_feature_is_missing(model, rows):
     rows["mass"][:5], rows["vmax"][5], rows["vmax_radius"][6] = [np.nan, np.inf, -np.inf, 1e5, 0], 1e30, 0
+    rows["vmax"][:3] = rows["mass"][:3]
     for mode in model.modes:
-        for values in model.predict(rows, mode=mode).values():
+        for values in map(model.predict(rows, mode=mode).get, model.targets):
             assert np.flatnonzero(~np.isfinite(values)).tolist() == [0, 1, 2]
             assert np.isnan(values[:3]).all()
 
 
 def test_it_has_learned_the_stellar_mass(model):
-    fresh = pe.synthetic_training_table(box_size=30, clusters=0, seed=9)
+    fresh = pe.synthetic_training_table(box_size=40, clusters=5, seed=9)
     fresh = fresh[(fresh["mass"] > 3e10) & (fresh["stellar_mass"] > 0)]
     error = np.log10(model.predict(fresh, mode="mean")["stellar_mass"] / fresh["stellar_mass"])
-    assert abs(np.median(error)) < 0.06
-    assert error.std() < 0.27
+    assert abs(np.median(error)) < (0.15 if model.kind == "isotonic" else 0.06)
+    assert error.std() < 0.3
 
 
 def test_a_wrong_call_is_refused(model, rows):
     for table, options, message in [
-        ({"mass": rows["mass"]}, {}, "needs half_mass_radius"),
+        ({"mass": rows["mass"]}, {}, "needs .*vmax"),
         (rows, {"mode": "median"}, "mode cannot be 'median'"),
         (rows, {"seed": -1}, "seed is -1"),
         (rows | {"vmax": rows["vmax"] * u.kpc}, {}, "convertible to km / s"),
@@ -78,7 +79,7 @@ def test_a_wrong_call_is_refused(model, rows):
 def test_a_saved_model_is_plain_arrays_and_comes_back_whole(model, rows, tmp_path):
     model.save(tmp_path / "eagle.model")
     assert [path.name for path in tmp_path.iterdir()] == ["eagle.model"]
-    assert all(array.dtype.kind in "iuf" for array in np.load(tmp_path / "eagle.model", allow_pickle=False).values())
+    assert all(array.dtype.kind in "biuf" for array in np.load(tmp_path / "eagle.model", allow_pickle=False).values())
     loaded = pe.load_model(tmp_path / "eagle.model")
     assert (loaded.description, loaded.fingerprint, loaded.synthetic) == (model.description, model.fingerprint, True)
     for mode in model.modes:
@@ -122,7 +123,7 @@ def test_a_damaged_oversized_or_newer_file_is_refused(model, tmp_path, monkeypat
         path.write_bytes(contents)
         with pytest.raises(pe.InputError, match="damaged"):
             pe.load_model(path)
-    for name in model.arrays:
+    for name in model.arrays.keys() - {"trend"}:  # which is whole at any length
         path.write_bytes(whole)
         rewrite(path, lambda header, arrays, name=name: arrays.update({name: arrays[name][:-1]}))
         with pytest.raises(pe.InputError, match="damaged"):

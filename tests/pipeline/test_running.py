@@ -17,6 +17,7 @@ TRAIN = {
     "tables": [{"synthetic": {"box_size": "25 Mpc", "seed": 1, "galaxies": True}}],
     "features": ["mass", "vmax", "density_2mpc"],
     "targets": ["stellar_mass", "sfr"],
+    "evaluate": False,
 }
 CONFIG = {
     "output": "out",
@@ -126,9 +127,11 @@ def test_a_run_can_use_a_catalogue_particles_and_a_model_where_they_are(write, t
         ({"halos.source": "a.csv"}, "exactly one of source and synthetic"),
         ({"halos": {"source": "absent.csv"}}, "halos: No file matches"),
         ({"halos": {"source": "halos.csv", "box_size": "9 Mpc", "units": {"position": "Mpc"}}}, "unit of mass is not"),
-        ({"models.forest.train.features": ["spin"]}, "models.forest: Training needs spin"),
+        ({"models.forest.train.features": ["spin"]}, "models.forest: The model needs spin"),
         ({"models.forest.train.params": {"trees": 3}}, "models.forest: params names trees"),
-        ({"models.network.mode": "draw"}, "models.network: .*no mode draw"),
+        ({"models.network.accept": ["fnder"]}, "models.network: accept .*Did you mean finder"),
+        ({"halos.provenance": {"particle_mass": 1e8}}, "no unit"),
+        ({"densities.tracers": {"synthetic": {"box_size": "40 Mpc"}}}, "tracers for both or for neither"),
         ({"models.forest": {"load": "absent.model"}}, "no model file"),
         ({"models": {"../up": {"load": "a"}}}, "a model's name"),
         ({"models": ["forest"]}, "models: .*dictionary"),
@@ -202,3 +205,47 @@ def test_the_astrid_config_puts_predictions_beside_the_real_truth(data, tmp_path
 
 def test_the_large_synthetic_config_is_valid():
     assert Plan(load_config(CONFIGS / "synthetic_pmillennium.yaml")).simulation.box_size == 800
+
+
+def test_a_training_set_of_a_matched_box_and_a_zoom_each_with_its_own_units(write, tmp_path):
+    pair, zoom = pe.synthetic_pair(box_size=20), pe.synthetic_training_table(box_size=20, clusters=0, seed=5)
+    zoom["position"], zoom["mass"] = zoom["position"] * 900, zoom["mass"] / 1e10
+    particles = {"position": np.random.default_rng(0).random((3000, 3)) * 20}
+    particles["mass"] = np.where(particles["position"][:, 0] < 15, 1e11, 8e11)
+    for name, table in {
+        "hydro": pair.hydro,
+        "dmo": pair.dmo,
+        "links": pair.links,
+        "zoom": zoom,
+        "dm": particles,
+    }.items():
+        Table(table, meta={}).write(tmp_path / f"{name}.h5", path="table")
+    plain = dict.fromkeys(["mass", "host_m200c", "stellar_mass", "gas_mass", "black_hole_mass"], "Msun")
+    plain |= {"position": "Mpc", "vmax_radius": "kpc", "half_mass_radius": "kpc", "potential_energy": "Msun km2 / s2"}
+    of_dmo = {name: unit for name, unit in plain.items() if name in pair.dmo.colnames}
+    cube, tracers = {"box_size": "20 Mpc"}, {"source": "dm.h5", "units": {"position": "Mpc", "mass": "Msun"}}
+    hydro = {"source": "hydro.h5", "units": plain, **cube}
+    tables = [
+        {"source": "dmo.h5", "units": of_dmo, **cube, "match": {"hydro": hydro, "links": "links.h5"}},
+        {
+            **{"name": "CE-0", "source": "zoom.h5", "zoom": True, **cube, "where": {"vmax": [40, None]}},
+            "units": plain | {"position": "kpc", "mass": "1e10 Msun"},
+            "tracers": tracers | cube,
+            "contamination": {"radius": "1 Mpc"},
+        },
+    ]
+    train = {"tables": tables, "features": "shared", "params": {"n_estimators": 4}}
+    model = pe.run(write({"models": {"forest": {"train": train}}})).models["forest"]
+    rows = model.description.training.rows
+    assert rows["incomplete"] == len(pair.dmo) - len(pair.links["dmo_id"])
+    assert 0 < rows["contaminated"] < 0.5 * len(zoom)
+    assert sum(rows.values()) == len(pair.dmo) + (zoom["vmax"] >= 40).sum()
+    assert (len(model.features), list(model.evaluation.simulations)) == (8, ["dmo.h5", "CE-0"])
+    assert (tmp_path / "out" / "figures" / "forest" / "matched.png").is_file()
+    assert len(Table.read(tmp_path / "out" / "results" / "forest.offsets.ecsv")) == 6
+
+
+def test_a_model_refuses_before_the_densities_are_computed(write, tmp_path):
+    with pytest.raises(pe.InputError, match=r"models\.forest: .*vmax is \+3"):
+        pe.run(write({"models.forest.rescale": {"vmax": 1050}}))
+    assert not (tmp_path / "out" / "densities.zarr").exists()

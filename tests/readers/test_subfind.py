@@ -86,25 +86,26 @@ def test_the_user_cannot_contradict_the_header(folder, new_path):
 
 
 @pytest.fixture
-def tng(data):
+def chunks(data):
     return data / "formats" / "subfind_arepo" / "tng100-2-z0-first10"
 
 
-def test_real_tng_chunks_give_their_listed_values(tng, new_path):
+def test_real_tng_chunks_give_their_listed_values(chunks, new_path):
     with pytest.raises(pe.InputError, match="10 of the output's 56"):
-        pe.ingest(tng, new_path())
-    halos = pe.ingest(tng, new_path(), partial=True)
+        pe.ingest(chunks, new_path())
+    halos = pe.ingest(chunks, new_path(), partial=True)
     mass, position, host, vmax, satellite = by_id(halos, "mass", "position", "host_m200c", "vmax", "is_satellite")
     assert (len(halos), (~satellite).sum(), halos.redshift) == (31_928, 38, 0)
+    assert halos.provenance.particle_mass == pytest.approx(5.97e7, rel=1e-3)  # as TNG publishes
     found = (halos.box_size, mass.max(), host.max(), vmax.max(), *position[mass.argmax()])
     listed = (110.7174, 4.246088e14, 3.795905e14, 992.035, 1.251922, 38.873928, 27.020525)
     assert found == pytest.approx(listed, rel=1e-6)
 
 
-def test_real_chunks_after_a_gap_keep_their_ids_and_hosts(tng, new_path):
+def test_real_chunks_after_a_gap_keep_their_ids_and_hosts(chunks, new_path):
     names = ["id", "mass", "host_m200c", "is_satellite"]
-    whole = by_id(pe.ingest(tng, new_path(), partial=True), *names)
-    some = by_id(pe.ingest(tng / "*.[2569].hdf5", new_path(), partial=True), *names)
+    whole = by_id(pe.ingest(chunks, new_path(), partial=True), *names)
+    some = by_id(pe.ingest(chunks / "*.[2569].hdf5", new_path(), partial=True), *names)
     for part, every in zip(some, whole, strict=True):
         np.testing.assert_array_equal(part, every[some[0]])
 

@@ -6,8 +6,6 @@ from scipy.spatial import cKDTree
 
 import popengine as pe
 from popengine.synthetic import field
-from popengine.synthetic.box import PAPER_FEATURES
-from popengine.synthetic.galaxies import NAMES
 from popengine.synthetic.subhalos import HOST_EXTENT, r200c
 from tests.twins import assert_same_rows
 
@@ -60,7 +58,7 @@ def test_its_hosts_have_eagles_mass_function(large, data):
 
 
 def test_once_populated_its_wp_is_within_a_factor_of_two_of_the_papers(large, data, new_path):
-    model = pe.train(pe.synthetic_training_table(), features=PAPER_FEATURES, targets=NAMES)
+    model = pe.train(pe.synthetic_training_table(), params={}, evaluate=False)
     galaxies = pe.populate(large, model, new_path())
     edges = np.logspace(-1.5, 2.1, 19)[2:16]  # the bins that cover 0.1 to 20 Mpc/h
     for log_mass, published in json.loads((data / "lovell2022" / "clustering_wp_all.json").read_text())[

@@ -16,10 +16,10 @@ def table(rows=500):
 
 def test_the_fit_sees_four_fifths_of_the_selection_after_the_papers_transforms(monkeypatch):
     fit, seen = fitting.fit_estimator, []
-    monkeypatch.setattr(fitting, "fit_estimator", lambda *args: seen.extend(args[3:]) or fit(*args))
+    monkeypatch.setattr(fitting, "fit_estimator", lambda *args: seen.extend(args[3:5]) or fit(*args))
     model = pe.train(table(), **QUICK)
     assert model.where == {"mass": (1e10, None)}
-    assert model.description.training.rows == {"fitted": 320, "held_out": 80, "incomplete": 0}
+    assert model.description.training.rows == {"fitted": 320, "held_out": 80, "incomplete": 0, "contaminated": 0}
     for matrix in seen:
         assert (matrix.shape, matrix.mean(), matrix.std()) == ((1, 320), pytest.approx(0, abs=1e-5), pytest.approx(1))
     feature, target = model.description.features[0], model.description.targets[0]
@@ -35,7 +35,7 @@ def test_scores_are_of_rows_that_the_fit_never_saw():
     memorising = QUICK | {"params": {"min_samples_leaf": 1, "min_samples_split": 2}}
     scores = pe.train(noise, **memorising).scores["stellar_mass"]
     assert abs(scores["pearson"]) < 0.15
-    assert scores["r2"] < 0 < 0.5 < scores["rms"]
+    assert scores["r2"] < 0 < 0.25 < scores["mse"]
 
 
 @pytest.mark.parametrize("kind", ["ert", "ann"])
@@ -70,9 +70,13 @@ def test_the_users_own_columns_may_be_signed_constant_or_beyond_float32(kind):
         "luminosity": 10 ** (42 + 2 * x),
         "debt": -(10 ** (2 * x)),
     }
-    model = pe.train(own, features=["x", "same"], targets=["colour", "luminosity", "debt"], kind=kind, where={})
+    model = pe.train(
+        own, features=["x", "same"], targets=["colour", "luminosity", "debt"], kind=kind, where={}, params={}
+    )
     found = model.predict({"x": [-0.5, 0.5], "same": [7, 7]}, mode="mean")
-    np.testing.assert_allclose(list(found.values()), [[-1.5, 1.5], [1e41, 1e43], [-0.1, -10]], rtol=0.1)
+    np.testing.assert_allclose(
+        [found[name] for name in model.targets], [[-1.5, 1.5], [1e41, 1e43], [-0.1, -10]], rtol=0.1
+    )
     assert np.isfinite(standardised(model.description.features, [x, own["same"]])).all()
 
 
@@ -91,6 +95,8 @@ def test_a_users_column_in_another_unit_is_refused():
         ({}, {"features": ["vmax"]}, "needs vmax"),
         ({}, {"features": []}, "1 to 63 column names"),
         ({}, {"targets": ["mass"]}, "mass is named twice"),
+        ({"vmax": np.ones(500)}, {"kind": "isotonic", "features": ["mass", "vmax"]}, "takes one feature"),
+        ({}, {"grid": {"max_depth": 3}}, "list of values"),
         ({}, {"kind": "forest"}, "kind cannot be"),
         ({}, {"params": {"n_estimator": 3}}, "Did you mean n_estimators"),
         ({}, {"params": {"min_samples_leaf": -1}}, "min_samples_leaf"),

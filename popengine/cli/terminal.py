@@ -64,3 +64,11 @@ def progress_bars() -> Iterator[None]:
 
     with bars, reporting_to(update):
         yield
+
+
+def show(made: Any) -> None:
+    """Describe a catalogue or a model."""
+    from popengine.models.model import Model
+    from popengine.report.summary import catalogue_summary, model_summary
+
+    show_lines(model_summary(made) if isinstance(made, Model) else catalogue_summary(made))

@@ -49,7 +49,8 @@ def searched(table: dict, *, with_peer: bool) -> pe.Model:
         theirs, _ = timed(lambda: peer.fit(inputs.T, outputs.T))
         gap = np.abs(peer.cv_results_["mean_test_score"] - found.r2).max()
         print(
-            f"GridSearchCV chose {peer.best_params_} in {theirs:.0f} s: {theirs / seconds:.1f}x. Scores differ by {gap:.0e}."
+            f"GridSearchCV chose {peer.best_params_} in {theirs:.0f} s: {theirs / seconds:.1f}x. "
+            f"Scores differ by {gap:.0e}."
         )
     return model
 
@@ -62,9 +63,7 @@ def print_scores(model: pe.Model) -> None:
         print_row(name, *(f"{value:.3f}" for value in values))
     for label, (stars, *_, metals) in zip(("true", "mean", "draw"), model.arrays["held_out"], strict=True):
         x, y = np.log10([values[(stars > 1e9) & (metals > 0)] for values in (stars, metals)])
-        print(
-            f"Mass-metallicity scatter above 1e9 Msun, {label}: {np.std(y - np.polyval(np.polyfit(x, y, 3), x)):.4f} dex"
-        )
+        print(f"Metallicity scatter above 1e9 Msun, {label}: {np.std(y - np.polyval(np.polyfit(x, y, 3), x)):.4f} dex")
 
 
 def print_extrapolation(table: dict, params: dict) -> None:

@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,19 @@ def checked_params(kind: str, params: Mapping[str, Any] | None) -> dict[str, Any
     return settings
 
 
+@contextmanager
+def fitting_conditions() -> Iterator[None]:
+    """One BLAS thread, with which a small network trains sooner and comes out the same on any number of cores.
+
+    Both settings are the whole process's. Tasks that are threads must run inside one outer use of this, which puts
+    them right afterwards.
+    """
+    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Confidence interval of the Spearman|An input array is constant")
+        yield
+
+
 def fit_estimator(
     kind: str, params: dict[str, Any], seed: int, inputs: np.ndarray, outputs: np.ndarray, threads: int = 1
 ) -> Any:
@@ -63,15 +77,10 @@ def fit_estimator(
     try:
         if kind == "ert":
             return estimator.fit(inputs.T, y)
-        # With one BLAS thread a small network trains sooner, and comes out the same on any number of cores.
-        with threadpool_limits(1, "blas"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "Confidence interval of the Spearman|An input array is constant")
-            return (
-                estimator.fit(inputs.T, y)
-                if kind == "ann"
-                else MultiOutputRegressor(estimator).fit(inputs.T, outputs.T)
-            )
+        with fitting_conditions():
+            if kind == "ann":
+                return estimator.fit(inputs.T, y)
+            return MultiOutputRegressor(estimator).fit(inputs.T, outputs.T)
     except (ValueError, TypeError) as error:
         raise InputError(f"scikit-learn cannot fit with these params: {error}") from None
 

@@ -12,7 +12,7 @@ from popengine.execution.graph import Graph
 from popengine.models.description import Evaluation, Scores
 from popengine.models.model import HELD_OUT, Model
 from popengine.models.variables import standardised
-from popengine.training.estimators import DEFAULT_PARAMS, fit_estimator, predicted
+from popengine.training.estimators import DEFAULT_PARAMS, fit_estimator, fitting_conditions, predicted
 from popengine.training.scoring import defined, score
 from popengine.training.transforms import fit_variable
 
@@ -88,7 +88,8 @@ def _refit(model: Model, fitted: Rows, held_out: Rows) -> _Refits:
         graph.add("evaluate", partial(_fit_some, model.kind, training.params, training.seed, n), data) for n in sizes
     ]
     tasks += [graph.add("evaluate", partial(_importance, training.params, training.seed, k), data) for k in alone]
-    found = graph.compute(tasks, name="evaluate")
+    with fitting_conditions():
+        found = graph.compute(tasks, name="evaluate")
     return _Refits(
         {
             size: score(model.description.targets, held_out.outputs, one)

@@ -18,7 +18,7 @@ from sklearn.model_selection import KFold, ParameterGrid
 from popengine.errors import InputError
 from popengine.execution.graph import Graph
 from popengine.models.description import Search
-from popengine.training.estimators import as_plain, checked_params, fit_estimator, predicted
+from popengine.training.estimators import as_plain, checked_params, fit_estimator, fitting_conditions, predicted
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,8 @@ def search(kind: str, candidates: list[dict[str, Any]], seed: int, inputs: np.nd
         for members in families.values()
         for fold in range(folds)
     ]
-    found = iter(graph.compute(tasks, name="grid-search"))
+    with fitting_conditions():
+        found = iter(graph.compute(tasks, name="grid-search"))
     r2 = np.empty(len(candidates))
     for members in families.values():
         r2[members] = np.column_stack([next(found) for _ in range(folds)]).mean(axis=1)

@@ -16,7 +16,7 @@ from unittest import mock
 
 import dask
 import numpy as np
-from Corrfunc.theory import wp as corrfunc_wp
+from Corrfunc import theory as corrfunc
 from scipy.spatial import cKDTree
 from threadpoolctl import threadpool_limits
 
@@ -122,26 +122,31 @@ def wp_races(halos: pe.Catalogue) -> Iterator[Race]:
         ("wp, the paper's bins, dense", 7e10, PAPER_EDGES),
         ("wp, 14 bins to 25 Mpc/h", 7e10, np.geomspace(0.1, 25, 15) / H),
     ]:
-        yield _wp_race(job, halos, least_mass, edges)
+        yield from _pair_races(job, halos, least_mass, edges, 20 / H)
+    yield from _pair_races("xi, 14 bins to 25 Mpc/h", halos, 7e10, np.geomspace(0.1, 25, 15) / H, None)
 
 
-def _wp_race(job: str, halos: pe.Catalogue, least_mass: float, edges: np.ndarray) -> Race:
+def _pair_races(
+    job: str, halos: pe.Catalogue, least_mass: float, edges: np.ndarray, pi_max: float | None
+) -> Iterator[Race]:
     position = halos["position"].compute()[halos["mass"].compute() >= least_mass].T.astype(np.float32, order="C")
-    box_size = halos.box_size
+    peer = partial(corrfunc.wp, halos.box_size, pi_max) if pi_max else partial(corrfunc.xi, halos.box_size)
+    ours = partial(pe.wp, rp_edges=edges, pi_max=pi_max) if pi_max else partial(pe.xi, r_edges=edges)
 
-    def count(refine: tuple[int, int], rows: slice = slice(None)) -> np.ndarray:
+    def count(refine: tuple[int, int]) -> np.ndarray:
         factors = {"xbin_refine_factor": refine[0], "ybin_refine_factor": refine[0], "zbin_refine_factor": refine[1]}
-        return corrfunc_wp(box_size, 20 / H, 1, edges, *position[:, rows], **factors)["npairs"]
+        return peer(1, edges, *position, **factors)["npairs"]
 
-    best = min([(2, 1), (4, 1), (8, 1), (8, 2)], key=lambda refine: timed(lambda: count(refine))[0])
-    return Race(
-        job,
-        "Corrfunc float32",
-        position.shape[1],
-        lambda: pe.wp(halos, rp_edges=edges, pi_max=20 / H, where={"mass": (least_mass, None)}),
-        lambda: count(best),
-        lambda ours, theirs: np.allclose(ours["pairs"], theirs, rtol=1e-3, atol=8),
-    )
+    best = min([(2, 1), (4, 1), (8, 2)], key=lambda refine: timed(lambda: count(refine))[0])
+    for regions in (0, 64):
+        yield Race(
+            job + ", 64 regions" * bool(regions),
+            "Corrfunc float32",
+            position.shape[1],
+            partial(ours, halos, where={"mass": (least_mass, None)}, jackknife=regions),
+            lambda: count(best),
+            lambda ours, theirs: np.allclose(ours["pairs"], theirs, rtol=1e-3, atol=8),
+        )
 
 
 def report(race: Race, repeats: int) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import peak_memory, print_machine, print_row
-from popengine.config import load_config
+from popengine.config.run import load_config
 from popengine.pipeline.cluster import connected
 from popengine.pipeline.planning import Plan
 from popengine.pipeline.running import execute

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 import popengine as pe
 from benchmarks.measuring import print_machine, print_row, timed
 from popengine.columns import PAPER_FEATURES, PAPER_TARGETS
-from popengine.config import load_config
+from popengine.config.run import load_config
 from popengine.pipeline.inputs import Input
 from popengine.training import fitting
 from popengine.training.search import PAPER_GRID

@@ -47,6 +47,8 @@ models:
       params: {}  # popengine's defaults, and no grid search
   network:
     train: {<<: *training, kind: ann}
+  isotonic:
+    train: {<<: *training, kind: isotonic, features: [vmax]}
 
 statistics:
   truth: true
@@ -58,3 +60,6 @@ statistics:
     samples:
       light: {stellar_mass: [3e8 Msun, 3e9 Msun]}
       heavy: {stellar_mass: [3e9 Msun, null]}
+  relations: [black_hole_stellar_mass, mass_metallicity, star_forming_sequence, passive_fraction]
+
+observations: [baldry2012]

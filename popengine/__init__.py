@@ -20,13 +20,16 @@ if TYPE_CHECKING:
     from popengine.population import populate
     from popengine.report.evaluation import save_evaluation
     from popengine.selection import PAPER_CUT
-    from popengine.statistics.abundance import mass_function
-    from popengine.statistics.clustering import wp
+    from popengine.statistics.abundance import fraction, mass_function
+    from popengine.statistics.clustering import multipoles, wp, xi
     from popengine.statistics.matches import matched_fraction
+    from popengine.statistics.percentiles import relation
+    from popengine.statistics.scaling import scaling_relation
     from popengine.synthetic.box import synthetic_box
     from popengine.synthetic.pair import synthetic_pair
     from popengine.synthetic.training import synthetic_training_table
     from popengine.training.fitting import train
+    from popengine.transfer.exporting import export
     from popengine.transfer.ingestion import ingest
 
 _HOMES = {
@@ -36,20 +39,26 @@ _HOMES = {
     "PAPER_CUT": "selection",
     "contamination": "environment.boundary",
     "densities": "environment.density",
+    "export": "transfer.exporting",
+    "fraction": "statistics.abundance",
     "ingest": "transfer.ingestion",
     "load_model": "models.file",
     "mass_function": "statistics.abundance",
     "match": "matching.twins",
     "matched_fraction": "statistics.matches",
+    "multipoles": "statistics.clustering",
     "open_catalogue": "catalogue.reading",
     "populate": "population",
+    "relation": "statistics.percentiles",
     "run": "pipeline.running",
     "save_evaluation": "report.evaluation",
+    "scaling_relation": "statistics.scaling",
     "synthetic_box": "synthetic.box",
     "synthetic_pair": "synthetic.pair",
     "synthetic_training_table": "synthetic.training",
     "train": "training.fitting",
     "wp": "statistics.clustering",
+    "xi": "statistics.clustering",
 }
 
 __all__ = [
@@ -59,20 +68,26 @@ __all__ = [
     "Model",
     "contamination",
     "densities",
+    "export",
+    "fraction",
     "ingest",
     "load_model",
     "mass_function",
     "match",
     "matched_fraction",
+    "multipoles",
     "open_catalogue",
     "populate",
+    "relation",
     "run",
     "save_evaluation",
+    "scaling_relation",
     "synthetic_box",
     "synthetic_pair",
     "synthetic_training_table",
     "train",
     "wp",
+    "xi",
 ]
 
 

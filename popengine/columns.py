@@ -33,6 +33,7 @@ STANDARD = {
     **dict.fromkeys(["metallicity", "baryon_fraction", "contamination"], Column()),
     "potential_energy": Column("Msun km2 / s2"),
     "sfr": Column("Msun / yr"),
+    "ssfr": Column("1 / yr"),
 }
 
 PAPER_FEATURES = (
@@ -49,10 +50,13 @@ PAPER_TARGETS = ("stellar_mass", "gas_mass", "black_hole_mass", "stellar_velocit
 
 
 class Derived(NamedTuple):
-    """A column that is computed from another whenever it is read."""
+    """A column that is computed from others whenever it is read."""
 
-    source: str
-    compute: Callable[[np.ndarray], np.ndarray]
+    sources: tuple[str, ...]
+    compute: Callable[..., np.ndarray]
+
+    def of(self, read: Callable[[str], np.ndarray]) -> np.ndarray:
+        return self.compute(*map(read, self.sources))
 
 
 def _magnitude(vectors: np.ndarray) -> np.ndarray:
@@ -60,12 +64,17 @@ def _magnitude(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(x * x + y * y + z * z)
 
 
-DERIVED = {"speed": Derived("velocity", _magnitude)}
+def _specific(rate: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Missing where there are no stars."""
+    return rate / np.where(mass > 0, mass, np.nan)
+
+
+DERIVED = {"speed": Derived(("velocity",), _magnitude), "ssfr": Derived(("sfr", "stellar_mass"), _specific)}
 
 
 def derivable(stored: Collection[str]) -> list[str]:
     """The derived columns that these `stored` ones allow and do not already hold."""
-    return [name for name, rule in DERIVED.items() if rule.source in stored and name not in stored]
+    return [name for name, rule in DERIVED.items() if set(rule.sources) <= set(stored) and name not in stored]
 
 
 def density_name(radius: float) -> str:

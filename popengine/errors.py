@@ -2,7 +2,8 @@
 
 import difflib
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -54,3 +55,12 @@ def check_format_version(found: int, newest: int, *, path: Any) -> None:
 def checked_seed(seed: Any) -> int:
     """A seed in the range that scikit-learn takes."""
     return whole_number(seed, 0, 2**32 - 1, name="seed")
+
+
+@contextmanager
+def under(key: str) -> Iterator[None]:
+    """Say which part of the config a fault is in."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None

@@ -44,6 +44,7 @@ def test_the_demo_runs_every_stage_on_its_own_cluster(tmp_path):
         assert "density_8mpc" in pe.open_catalogue(folder / "galaxies" / f"{model}.zarr")
         assert (Table.read(folder / "results" / f"{model}.wp.ecsv")["wp"] > 0).all()
         assert Table.read(folder / "results" / f"{model}.mass_function.ecsv").meta["synthetic"]
+    assert "SYNTHETIC DATA" in (folder / "report.html").read_text()
     assert (folder / "figures" / "wp.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -115,3 +116,17 @@ def test_match_and_train_go_from_a_pair_to_an_evaluated_model(command, scheduler
     assert "vmax is +1.0" in command(f"populate dmo m.model out --rescale '{{vmax: 10.5}}' {scheduler}", status=2)
     assert "offsets" in command(f"populate dmo m.model out --rescale '{{vmax: 10.5}}' --accept vmax {scheduler}")
     assert "contamination" in command(f"contamination dmo clean --tracers hydro --radius '1 Mpc' {scheduler}")
+
+
+def test_the_other_statistics_and_export(command, scheduler, corrfunc, box, forest):
+    galaxies = pe.populate(box, forest, "galaxies")
+    edges, samples = "'1 Mpc, 4 Mpc'", "--samples '{red: {ssfr: [null, 1e-11]}, blue: {ssfr: [1e-11, null]}}'"
+    assert "blue" in command(f"xi galaxies --r-edges {edges} {samples} --jackknife 9 {scheduler}")
+    assert "xi_2" in command(f"multipoles galaxies --s-edges {edges} --cross '{{is_satellite: true}}' {scheduler}")
+    command(f"relation galaxies mass_metallicity --output z.ecsv {scheduler}")
+    np.testing.assert_array_equal(
+        Table.read("z.ecsv")["median"], pe.scaling_relation(galaxies, "mass_metallicity")["median"]
+    )
+    assert "needs log_edges" in command(f"relation galaxies --y sfr {scheduler}", status=2)
+    printed = command("export galaxies out.parquet --columns position,sfr --where '{stellar_mass: [1e10 Msun, null]}'")
+    assert f"{(galaxies['stellar_mass'] >= 1e10).sum().compute():,} rows of SYNTHETIC" in printed

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from popengine.config import Config, validated
+from popengine.config.run import Config
+from popengine.config.sections import validated
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

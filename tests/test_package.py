@@ -9,7 +9,7 @@ import popengine as pe
 PACKAGE = Path(pe.__file__).parent
 
 LAYERS = """
-    __main__ cli pipeline config yaml_text report synthetic training statistics population matching transfer environment
+    __main__ cli pipeline config report synthetic training statistics population matching transfer environment
     models readers execution catalogue kernels selection units simulation columns files fingerprints errors version
 """.split()  # noqa: SIM905
 
@@ -33,7 +33,7 @@ def test_imports_point_down():
 
 
 def test_every_public_name_loads_and_shadows_no_module():
-    assert not {path.stem for path in PACKAGE.rglob("*")} & set(pe.__all__)
+    assert not {path.stem for path in PACKAGE.iterdir()} & set(pe.__all__)
     assert all(getattr(pe, name) is not None for name in pe.__all__)
     assert issubclass(pe.InputError, ValueError)
 

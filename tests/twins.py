@@ -17,10 +17,10 @@ def brute_density(centres, tracers, mass, radius, box_size):
 
 def brute_pairs(position, edges, pi_max, box_size, other=None):
     gaps = separations(position, position if other is None else other, box_size)
-    counted = gaps[..., 2] < pi_max
+    counted = gaps[..., 2] < (pi_max or np.inf)  # without pi_max, in spheres
     if other is None:
         np.fill_diagonal(counted, False)
-    rp = np.hypot(gaps[..., 0], gaps[..., 1])[counted]
+    rp = np.linalg.norm(gaps[..., : 2 if pi_max else 3], axis=2)[counted]
     return np.diff([(rp < edge).sum() for edge in edges])
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +75,8 @@ class Catalogue:
             for name, column in catalogue.header.columns.items()
         }
         for name in derivable(stored):
-            stored[name] = STANDARD[name]._replace(dtype=stored[DERIVED[name].source].dtype)
+            dtype = np.result_type(*(str(stored[source].dtype) for source in DERIVED[name].sources))
+            stored[name] = STANDARD[name]._replace(dtype=dtype.name)
         return stored | {"position": stored["position"]._replace(dtype="float64")}
 
     @property
@@ -132,6 +133,10 @@ class Catalogue:
             return self.read_points(chunk) * (self.box_size / BOX)
         return self._read_stored(name, chunk)
 
+    def reader(self, chunk: int) -> Callable[[str], np.ndarray]:
+        """Reads columns of one chunk, each only once."""
+        return cache(partial(self.read, chunk=chunk))
+
     def read_points(self, chunk: int) -> np.ndarray:
         """One chunk of positions as they are stored: (N, 3) uint32 fractions of the box."""
         return self._read_stored("position", chunk)
@@ -149,7 +154,7 @@ class Catalogue:
                     return owner.header.array(owner.path, name).read(chunk)
                 finally:
                     owner._check_unchanged()
-        return DERIVED[name].compute(self._read_stored(DERIVED[name].source, chunk))
+        return DERIVED[name].of(partial(self._read_stored, chunk=chunk))
 
     def _check_unchanged(self) -> None:
         if (read_attributes(self.path) or {}).get("fingerprint") != self.fingerprint:

@@ -21,7 +21,8 @@ for _command in (
     *(runs.demo, runs.run, runs.info),
     *(catalogues.synthetic, catalogues.ingest, catalogues.densities, catalogues.contamination),
     *(models.match, models.train, models.populate),
-    *(statistics.mass_function, statistics.wp),
+    *(statistics.mass_function, statistics.wp, statistics.xi, statistics.multipoles, statistics.relation),
+    statistics.export,
 ):
     app.command()(_command)
 

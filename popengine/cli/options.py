@@ -65,7 +65,7 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def parsed(**options: Text) -> dict[str, Any]:
-    from popengine.yaml_text import parse_yaml
+    from popengine.config.yaml_text import parse_yaml
 
     return {name: parse_yaml(text, name=f"--{name}") for name, text in options.items() if text is not None}
 
@@ -80,8 +80,8 @@ def edges(text: str) -> Any:
 
 
 def settings_of(section: str, **options: Any) -> Any:
-    from popengine import config
+    """The config's section of that name, from the options that were given."""
+    from popengine.config import data, run, sections, statistics
 
-    return config.validated(
-        getattr(config, section), {key: value for key, value in options.items() if value is not None}
-    )
+    kind = (vars(data) | vars(statistics) | vars(run))[section]
+    return sections.validated(kind, {key: value for key, value in options.items() if value is not None})

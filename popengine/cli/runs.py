@@ -40,7 +40,7 @@ def info(path: Annotated[Path, Argument(help="A catalogue or a model.")]) -> Non
 
 
 def _run(cluster: ClusterOptions, config: Path) -> None:
-    from popengine.config import load_config
+    from popengine.config.run import load_config
     from popengine.pipeline.planning import Plan
     from popengine.pipeline.running import execute
 
@@ -48,6 +48,5 @@ def _run(cluster: ClusterOptions, config: Path) -> None:
     with cluster.started(**dict(plan.config.cluster)):
         results = execute(plan)
     synthetic = any(made.provenance.synthetic for made in [results.halos, *results.galaxies.values()])
-    terminal.say(
-        f"Results{' from SYNTHETIC data' * synthetic} for {len(results.halos):,} haloes are in {results.output}"
-    )
+    origin = " from SYNTHETIC data" * synthetic
+    terminal.say(f"Results{origin} for {len(results.halos):,} haloes are in {results.output}: open report.html")

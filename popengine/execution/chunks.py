@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,6 +41,23 @@ def map_chunks(catalogue: Catalogue, function: Callable[[int], Result], *, name:
 
 def _each(function: Callable[[int], Result], chunks: range) -> list[Result]:
     return [function(chunk) for chunk in chunks]
+
+
+def reduce_chunks(
+    catalogue: Catalogue,
+    function: Callable[[int], Result],
+    merge: Callable[[Result, Result], Result],
+    nothing: Result,
+    *,
+    name: str,
+) -> Result:
+    """`function` of each chunk's number, merged. `merge` must be exact, or the result would depend on the chunks."""
+    groups = spans(range(catalogue.header.chunk_count), catalogue.header.chunk_rows)
+    return reduce(merge, map_tasks(partial(_merged, function, merge), groups, name=name), nothing)
+
+
+def _merged(function: Callable[[int], Result], merge: Callable[[Result, Result], Result], chunks: range) -> Result:
+    return reduce(merge, map(function, chunks))
 
 
 class Made(NamedTuple):

@@ -1,12 +1,14 @@
 """Space-filling curves. Each bit of a key halves a cell along one axis, so sorted keys form a KD-tree."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from popengine.kernels.compiler import kernel
+from popengine.kernels.compiler import helper, kernel
 
 LEVELS = 21  # three bits each fill a signed 64-bit key
+REGION_SHIFT = 28
 _LEVELS_PER_STEP = 3  # the table for one step then fits the first-level cache
 
 
@@ -58,12 +60,28 @@ def hilbert_keys(points: np.ndarray) -> np.ndarray:
     return keys
 
 
-@cache
-def _spread_bits() -> np.ndarray:
-    values = np.arange(2**16)
-    return np.sum([(values >> bit & 1) << 2 * bit for bit in range(16)], axis=0)
+@kernel
+def _plane_keys(points: np.ndarray, across: int, keys: np.ndarray) -> None:
+    for row in range(len(points)):
+        keys[row] = _spread(points[row, 0], across) << 1 | _spread(points[row, 1], across)
 
 
-def plane_keys(points: np.ndarray) -> np.ndarray:
-    """Each point's place along a Morton curve in x and y alone: 32 bits, in an int64."""
-    return _spread_bits()[points[:, 0] >> 16] << 1 | _spread_bits()[points[:, 1] >> 16]
+@helper
+def _spread(coordinate: int, across: int) -> Any:
+    """Its region and its place in it, with a zero before each bit."""
+    bits = np.int64(coordinate) * across >> 32 - REGION_SHIFT // 2
+    bits = (bits | bits << 16) & 0x0000FFFF0000FFFF
+    bits = (bits | bits << 8) & 0x00FF00FF00FF00FF
+    bits = (bits | bits << 4) & 0x0F0F0F0F0F0F0F0F
+    bits = (bits | bits << 2) & 0x3333333333333333
+    return (bits | bits << 1) & 0x5555555555555555
+
+
+def plane_keys(points: np.ndarray, across: int) -> np.ndarray:
+    """Each point's place along a Morton curve in x and y alone, in at most 38 bits.
+
+    The bits from `REGION_SHIFT` up are the same within each of `across` x `across` regions, at most 32 x 32.
+    """
+    keys = np.empty(len(points), np.int64)
+    _plane_keys(points, across, keys)
+    return keys

@@ -185,6 +185,12 @@ def any_lane(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def first_lane(_: Any, lanes: Any) -> Any:
+    """The scalar in lanes that are all alike."""
+    return lanes.dtype(lanes), lambda _, builder, __, values: builder.extract_element(values[0], ir.IntType(32)(0))
+
+
+@intrinsic
 def signed_float(_: Any, integers: Any) -> Any:
     """32-bit lanes, read as signed, in float32: a wrapped difference becomes the nearest periodic image."""
     lanes = Lanes(types.float32)

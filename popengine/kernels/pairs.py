@@ -1,4 +1,4 @@
-"""Counts of pairs by projected separation, within a distance along the line of sight (z)."""
+"""Counts of pairs, in cylinders along z or in spheres, by jackknife region."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popengine.kernels.compiler import helper, kernel
-from popengine.kernels.curve import plane_keys
-from popengine.kernels.lanes import WIDTH, any_lane, broadcast, full, load, store, where, widen
+from popengine.kernels.curve import REGION_SHIFT, plane_keys
+from popengine.kernels.lanes import WIDTH, any_lane, broadcast, first_lane, full, load, store, where, widen
 from popengine.kernels.tree import BOX, MAX_DEPTH, Tree, build_tree, gap_bounds, squared_gap, squared_limits
 
 _LANE = np.arange(WIDTH, dtype=np.uint32)
+_ROW_BITS = 25  # of a piece, which is at most two million points and one chunk
 _SLIMNESS = 0.8  # measured; the cost is flat from 0.7 to 1
 
 
@@ -20,21 +21,36 @@ class Columns(NamedTuple):
     tree: Tree
     xyz: np.ndarray  # (3, N + WIDTH) uint32
     slab_start: np.ndarray  # a column of n points is cut into n equal slabs of z: the first row of each
+    region: np.ndarray  # of each leaf, row by row in a square grid
+    regions: int
 
 
-def build_columns(points: np.ndarray, *, rp_max: float, pi_max: float) -> Columns:
+class _Search(NamedTuple):
+    """What is counted, and the running counts for one pair of regions, which are cumulative in the edges."""
+
+    limits: np.ndarray  # squared edges. Three of zero come first, so that they can always be taken four at a time.
+    depth: int  # the greatest |dz|
+    spherical: bool
+    below: np.ndarray  # (edges, WIDTH): pairs inside an edge
+    beyond: np.ndarray  # pairs inside an edge and all later ones
+
+
+def build_columns(points: np.ndarray, *, rp_max: float, pi_max: float, regions_across: int = 1) -> Columns:
     """Arrange one or more (N, 3) points for `count_pairs`. Lengths are fractions of the box."""
     row = np.arange(len(points))
     # Sorting a key with the row in its low bits is several times faster than an argsort.
-    keyed = np.sort(plane_keys(points) << 31 | row)
-    points = points.take(keyed & 2**31 - 1, axis=0)
-    tree = build_tree(points, keyed >> 31, leaf_size=_column_size(points, rp_max, pi_max))
-    keyed = points[:, 2].astype(np.int64) << 31 | row
+    keyed = np.sort(plane_keys(points, regions_across) << _ROW_BITS | row)
+    points = points.take(keyed & 2**_ROW_BITS - 1, axis=0)
+    tree = build_tree(
+        points, keyed >> _ROW_BITS, leaf_size=_column_size(points, rp_max, pi_max), region_shift=REGION_SHIFT
+    )
+    x, y = tree.centre[:, :2].T.astype(np.int64) * regions_across >> 32
+    keyed = points[:, 2].astype(np.int64) << _ROW_BITS | row
     for start, stop in tree.rows[tree.second_child == 0].tolist():
         keyed[start:stop].sort()
     xyz = np.zeros((3, len(points) + WIDTH), np.uint32)
-    xyz[:, : len(points)] = points.take(keyed & 2**31 - 1, axis=0).T
-    columns = Columns(tree, xyz, np.empty(len(points) + 1, np.int32))
+    xyz[:, : len(points)] = points.take(keyed & 2**_ROW_BITS - 1, axis=0).T
+    columns = Columns(tree, xyz, np.empty(len(points) + 1, np.int32), x * regions_across + y, regions_across**2)
     _index_slabs(columns)
     return columns
 
@@ -48,22 +64,23 @@ def _column_size(points: np.ndarray, rp_max: float, pi_max: float) -> int:
 
 
 def count_pairs(
-    one: Columns, other: Columns | None, edges: np.ndarray, pi_max: float, share: tuple[int, int] = (0, 1)
+    one: Columns, other: Columns | None, edges: np.ndarray, pi_max: float | None, share: tuple[int, int] = (0, 1)
 ) -> np.ndarray:
-    """Pairs of a point of `one` and a point of `other`, in each bin [low, high) with |dz| < `pi_max`.
+    """Pairs of a point of `one` and a point of `other`, in each bin [low, high).
 
-    Without `other`, the ordered pairs of two points of `one`. `share=(k, n)` does the k-th of n parts of the
-    work. Lengths are fractions of the box.
+    The bins are of projected separation with |dz| < `pi_max`, or without that, of distance. Without `other`, it counts
+    the ordered pairs within `one`, each point with itself too. `share=(k, n)` does the k-th of n parts of the work.
+    Lengths are fractions of the box.
+
+    The result is (2, regions, bins): the pairs with both points in a region, and those with just one.
     """
     leaves = np.flatnonzero(one.tree.second_child == 0)[share[0] :: share[1]].copy()
-    below, beyond = np.zeros((2, len(edges) + 4, WIDTH), np.int64)
     limits = np.concatenate([np.zeros(3, np.float32), squared_limits(edges)])
-    depth = math.ceil(pi_max * BOX) - 1
-    _walk(one, leaves, other or one, other is None, limits, depth, below, beyond, np.empty(MAX_DEPTH, np.int64))
-    cumulative = (below.sum(axis=1) + beyond.sum(axis=1).cumsum())[3:-1]
-    if other is None:
-        cumulative[edges > 0] -= np.diff(one.tree.rows[leaves]).sum()  # each point met itself
-    return np.diff(cumulative)
+    depth = math.ceil((edges[-1] * 1.00001 if pi_max is None else pi_max) * BOX) - 1
+    lanes, totals = np.zeros((2, len(limits) + 1, WIDTH), np.int64), np.zeros((2, one.regions, len(limits)), np.int64)
+    search = _Search(limits, min(depth, BOX // 2 - 1), pi_max is None, lanes[0], lanes[1])
+    _walk(one, leaves, other or one, other is None, search, totals, np.empty(MAX_DEPTH, np.int64))
+    return np.diff(totals[..., 3:])
 
 
 @helper
@@ -79,7 +96,7 @@ def _slab(z: Any, bottom: int, scale: float) -> int:
 
 @kernel
 def _index_slabs(columns: Columns) -> None:
-    tree, xyz, slab_start = columns
+    tree, xyz, slab_start = columns.tree, columns.xyz, columns.slab_start
     for node in range(len(tree.rows)):
         if not tree.second_child[node]:
             start, stop = tree.rows[node, 0], tree.rows[node, 1]
@@ -93,22 +110,14 @@ def _index_slabs(columns: Columns) -> None:
 
 @kernel
 def _walk(
-    one: Columns,
-    leaves: np.ndarray,
-    other: Columns,
-    same: bool,
-    limits: np.ndarray,
-    depth: int,
-    below: np.ndarray,
-    beyond: np.ndarray,
-    stack: np.ndarray,
+    one: Columns, leaves: np.ndarray, other: Columns, same: bool, search: _Search, totals: np.ndarray, stack: np.ndarray
 ) -> None:
     """Meet each column of `one` with the columns of `other` in reach, and find the edges that cut the two.
 
-    Counts are cumulative: `below[e]` takes pairs inside edge e, and `beyond[e]` pairs inside e and all later
-    edges. Three edges of zero come first, so that edges can always be taken four at a time.
+    No column straddles a region, and the tree keeps a region's columns together. So the counts need be credited to
+    regions only now and then, which is why errors cost so little.
     """
-    tree = other.tree
+    tree, limits, regions = other.tree, search.limits, (0, 0)
     for leaf in leaves:
         stack[0], pending = 0, 1
         while pending:
@@ -119,21 +128,47 @@ def _walk(
             near_x, far_x = _column_bounds(one.tree, leaf, tree, node, 0)
             near_y, far_y = _column_bounds(one.tree, leaf, tree, node, 1)
             near_z, _ = _column_bounds(one.tree, leaf, tree, node, 2)
-            near, far = near_x + near_y, far_x + far_y
-            if any_lane(near >= limits[-1]) or any_lane(full(np.float32(depth) ** 2) < near_z):
+            near, far = first_lane(near_x + near_y), first_lane(far_x + far_y)
+            if near >= limits[-1] or np.float32(search.depth) ** 2 < first_lane(near_z):
                 continue
             if tree.second_child[node]:
                 stack[pending], stack[pending + 1] = tree.second_child[node], node + 1
                 pending += 2
                 continue
+            if regions != (one.region[leaf], other.region[node]):
+                _credit(search, totals, regions)
+                regions = one.region[leaf], other.region[node]
             outer = len(limits)
-            while any_lane(far < limits[outer - 1]):
+            while far < limits[outer - 1] and not search.spherical:
                 outer -= 1
             inner = outer
-            while any_lane(near < limits[inner - 1]):
+            while near < limits[inner - 1]:
                 inner -= 1
             weight = 2 if same and node != leaf else 1
-            _meet(one, leaf, other, node, limits, inner, outer, depth, weight, below, beyond)
+            if search.spherical:
+                _meet_in_spheres(one, leaf, other, node, search, inner, near, weight)
+            else:
+                _meet_in_cylinders(one, leaf, other, node, search, inner, outer, weight)
+    _credit(search, totals, regions)
+
+
+@helper
+def _credit(search: _Search, totals: np.ndarray, regions: tuple[int, int]) -> None:
+    carried, crosses = 0, regions[0] != regions[1]
+    for edge in range(len(search.limits)):
+        carried += _taken(search.beyond, edge)
+        count = carried + _taken(search.below, edge)
+        totals[int(crosses), regions[0], edge] += count
+        totals[1, regions[1], edge] += count * crosses
+
+
+@helper
+def _taken(counts: np.ndarray, edge: int) -> int:
+    total = 0
+    for lane in range(WIDTH):
+        total += counts[edge, lane]
+    store(counts, edge * WIDTH, full(0))
+    return total
 
 
 @helper
@@ -143,70 +178,80 @@ def _column_bounds(one: Tree, leaf: int, other: Tree, node: int, axis: int) -> A
 
 
 @helper
-def _meet(
-    one: Columns,
-    leaf: int,
-    other: Columns,
-    node: int,
-    limits: np.ndarray,
-    inner: int,
-    outer: int,
-    depth: int,
-    weight: int,
-    below: np.ndarray,
-    beyond: np.ndarray,
+def _meet_in_cylinders(
+    one: Columns, leaf: int, other: Columns, node: int, search: _Search, inner: int, outer: int, weight: int
 ) -> None:
     """Count the pairs of two columns, which only the edges from `inner` up to `outer` cut.
 
-    Sixteen points of the first lie in the lanes. Their partners in the second are a run of rows, or two runs
-    across the box's face. With no edge or one, which is most meetings, a row costs one to three cycles.
+    With no edge or one, which is most meetings, sixteen pairs cost one to three cycles.
     """
-    xyz, stride = one.xyz, one.xyz.shape[1]
-    start, stop = np.int64(other.tree.rows[node, 0]), np.int64(other.tree.rows[node, 1])
-    bottom, scale = _slab_scale(other.xyz, start, stop)
-    end = one.tree.rows[leaf, 1]
-    for first in range(one.tree.rows[leaf, 0], end, WIDTH):
-        low, high = np.int64(xyz[2, first]) - depth, np.int64(xyz[2, min(first + WIDTH, end) - 1]) + depth
-        begin = other.slab_start[min(max(start + _slab(low % BOX, bottom, scale), start), stop)]
-        finish = other.slab_start[min(max(start + _slab(high % BOX, bottom, scale) + 1, start), stop)]
-        size = finish - begin + (stop - start) * (high // BOX - low // BOX)
-        size = min(size, stop - start)
-        if size <= 0:
+    limits, depth, _, below, beyond = search
+    bottom, scale = _slab_scale(other.xyz, other.tree.rows[node, 0], other.tree.rows[node, 1])
+    for first in range(one.tree.rows[leaf, 0], one.tree.rows[leaf, 1], WIDTH):
+        block, runs = _partners(one, leaf, first, other, node, bottom, scale, depth)
+        if runs[0] >= runs[1] and runs[2] >= runs[3]:
             continue
-        # |dz| <= depth as one unsigned comparison; lanes past the column's end get a window of nothing.
-        window = where(load(_LANE, 0) < end - first, full(np.uint32(2 * depth + 1)), 0)
-        block = load(xyz, first), load(xyz, stride + first), load(xyz, 2 * stride + first) - depth, window
-        runs = np.int64(begin), min(begin + size, stop), start, begin + size - stop + start
         if inner == outer:
-            _add(beyond, outer, _sweep(block, other.xyz, runs, limits, outer)[0], weight)
+            _add(beyond, outer, _sweep(block, other.xyz, runs, limits, outer, False)[0], weight)
         elif inner == outer - 1:
-            counts = _sweep(block, other.xyz, runs, limits, outer)
+            counts = _sweep(block, other.xyz, runs, limits, outer, False)
             _add(beyond, outer, counts[0], weight)
             _add(below, inner, counts[1], weight)
         elif inner == outer - 2:
-            counts = _sweep(block, other.xyz, runs, limits, outer)
+            counts = _sweep(block, other.xyz, runs, limits, outer, False)
             _add(beyond, outer, counts[0], weight)
             _add(below, outer - 1, counts[1], weight)
             _add(below, inner, counts[2], weight)
         else:
             for top in range(outer, inner, -4):
-                counts = _sweep(block, other.xyz, runs, limits, top)
+                counts = _sweep(block, other.xyz, runs, limits, top, False)
                 _add(beyond, outer, counts[0], weight * (top == outer))
-                _add(below, top - 1, counts[1], weight)
-                _add(below, top - 2, counts[2], weight)
-                _add(below, top - 3, counts[3], weight)
-                _add(below, top - 4, counts[4], weight)
-                if not any_lane(counts[4] >= 1):
-                    break  # nor is anything inside the smaller edges
+                if not _add_four(below, top, counts, weight):
+                    break
 
 
 @helper
-def _sweep(block: Any, xyz: np.ndarray, runs: Any, limits: np.ndarray, top: int) -> Any:
+def _meet_in_spheres(
+    one: Columns, leaf: int, other: Columns, node: int, search: _Search, inner: int, near: float, weight: int
+) -> None:
+    """Four edges at a time, from the outside in, looking only as far along z as the largest of them reaches."""
+    bottom, scale = _slab_scale(other.xyz, other.tree.rows[node, 0], other.tree.rows[node, 1])
+    for first in range(one.tree.rows[leaf, 0], one.tree.rows[leaf, 1], WIDTH):
+        for top in range(len(search.limits), inner, -4):
+            depth = min(math.ceil(math.sqrt(search.limits[top - 1] * 1.00001 - near)), search.depth)
+            block, runs = _partners(one, leaf, first, other, node, bottom, scale, depth)
+            if not _add_four(search.below, top, _sweep(block, other.xyz, runs, search.limits, top, True), weight):
+                break
+
+
+@helper
+def _partners(
+    one: Columns, leaf: int, first: int, other: Columns, node: int, bottom: int, scale: float, depth: int
+) -> Any:
+    """Sixteen points of one column in lanes, and the rows of another that may lie within `depth` of them along z.
+
+    Those are one run, or two across the box's face.
+    """
+    xyz, stride, end = one.xyz, one.xyz.shape[1], one.tree.rows[leaf, 1]
+    start, stop = np.int64(other.tree.rows[node, 0]), np.int64(other.tree.rows[node, 1])
+    low, high = np.int64(xyz[2, first]) - depth, np.int64(xyz[2, min(first + WIDTH, end) - 1]) + depth
+    begin = other.slab_start[min(max(start + _slab(low % BOX, bottom, scale), start), stop)]
+    finish = other.slab_start[min(max(start + _slab(high % BOX, bottom, scale) + 1, start), stop)]
+    size = min(finish - begin + (stop - start) * (high // BOX - low // BOX), stop - start)
+    # |dz| <= depth as one unsigned comparison; lanes past the column's end get a window of nothing.
+    window = where(load(_LANE, 0) < end - first, full(np.uint32(2 * depth + 1)), 0)
+    z = load(xyz, 2 * stride + first)
+    block = load(xyz, first), load(xyz, stride + first), z, z - depth, window
+    return block, (np.int64(begin), min(begin + size, stop), start, begin + size - stop + start)
+
+
+@helper
+def _sweep(block: Any, xyz: np.ndarray, runs: Any, limits: np.ndarray, top: int, spherical: bool) -> Any:
     """Each lane's partners in its window of z: all of them, then those inside the four edges below `top`.
 
     The compiler drops the work for any count that the caller leaves unused.
     """
-    x, y, floor, window = block
+    x, y, z, floor, window = block
     stride = xyz.shape[1]
     limit_1, limit_2 = broadcast(limits, top - 1), broadcast(limits, top - 2)
     limit_3, limit_4 = broadcast(limits, top - 3), broadcast(limits, top - 4)
@@ -215,6 +260,8 @@ def _sweep(block: Any, xyz: np.ndarray, runs: Any, limits: np.ndarray, top: int)
         for row in range(runs[2] if run else runs[0], runs[3] if run else runs[1]):
             close = broadcast(xyz, 2 * stride + row) - floor < window
             squared = squared_gap(x, broadcast(xyz, row)) + squared_gap(y, broadcast(xyz, stride + row))
+            if spherical:
+                squared = squared + squared_gap(z, broadcast(xyz, 2 * stride + row))
             total = where(close, total + 1, total)
             inside_1 = where(close & (squared < limit_1), inside_1 + 1, inside_1)
             inside_2 = where(close & (squared < limit_2), inside_2 + 1, inside_2)
@@ -226,3 +273,13 @@ def _sweep(block: Any, xyz: np.ndarray, runs: Any, limits: np.ndarray, top: int)
 @helper
 def _add(counts: np.ndarray, edge: int, found: Any, weight: int) -> None:
     store(counts, edge * WIDTH, load(counts, edge * WIDTH) + widen(found * weight))
+
+
+@helper
+def _add_four(below: np.ndarray, top: int, counts: Any, weight: int) -> bool:
+    """Returns whether anything lay inside the smallest of the four, and so may lie inside smaller edges."""
+    _add(below, top - 1, counts[1], weight)
+    _add(below, top - 2, counts[2], weight)
+    _add(below, top - 3, counts[3], weight)
+    _add(below, top - 4, counts[4], weight)
+    return any_lane(counts[4] >= 1)

@@ -26,15 +26,16 @@ class Tree(NamedTuple):
     half_width: np.ndarray  # (nodes, 3) float32, rounded up
 
 
-def build_tree(points: np.ndarray, keys: np.ndarray, *, leaf_size: int) -> Tree:
+def build_tree(points: np.ndarray, keys: np.ndarray, *, leaf_size: int, region_shift: int = 63) -> Tree:
     """The tree of one or more `points`, whose curve `keys` ascend.
 
     A node splits where the highest bit that differs among its keys changes, which is the midplane of a cell.
-    Nothing is moved, so the cost is a binary search for each node and one pass for the bounds.
+    Nothing is moved, so the cost is a binary search for each node and one pass for the bounds. No leaf holds
+    keys that differ from bit `region_shift` up.
     """
     # Room for the worst case costs nothing: pages that are never touched take no memory.
     rows, second_child = np.empty((2 * len(points), 2), np.int32), np.empty(2 * len(points), np.int32)
-    nodes = _split(keys, leaf_size, rows, second_child, np.empty((MAX_DEPTH, 3), np.int64))
+    nodes = _split(keys, leaf_size, region_shift, rows, second_child, np.empty((MAX_DEPTH, 3), np.int64))
     rows, second_child = rows[:nodes].copy(), second_child[:nodes].copy()
     low, high = np.empty((2, nodes, 3), np.int64)
     _bound(points, rows, second_child, low, high)
@@ -43,13 +44,15 @@ def build_tree(points: np.ndarray, keys: np.ndarray, *, leaf_size: int) -> Tree:
 
 
 @kernel
-def _split(keys: np.ndarray, leaf_size: int, rows: np.ndarray, second_child: np.ndarray, stack: Any) -> int:
+def _split(
+    keys: np.ndarray, leaf_size: int, region_shift: int, rows: np.ndarray, second_child: np.ndarray, stack: Any
+) -> int:
     nodes = depth = start = 0
     stop = len(keys)
     while True:
         rows[nodes, 0], rows[nodes, 1], second_child[nodes] = start, stop, 0
         nodes += 1
-        if stop - start > leaf_size:
+        if stop - start > leaf_size or (keys[start] ^ keys[stop - 1]) >> region_shift:
             middle = _midplane(keys, start, stop)
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = middle, stop, nodes - 1
             depth, stop = depth + 1, middle

@@ -33,3 +33,11 @@ statistics:
       light: {stellar_mass: [3e9 Msun, 1e10 Msun]}
       middling: {stellar_mass: [1e10 Msun, 1e11 Msun]}
       massive: {stellar_mass: [1e11 Msun, null]}
+  xi:
+    r_edges: {low: 0.2 Mpc/h, high: 30 Mpc/h, bins: 12}
+    samples:
+      star-forming: {stellar_mass: [1e10 Msun, null], ssfr: [1e-11, null]}
+      passive: {stellar_mass: [1e10 Msun, null], ssfr: [null, 1e-11]}
+  relations: [black_hole_stellar_mass, mass_metallicity, star_forming_sequence, passive_fraction, stellar_halo_mass]
+
+observations: [baldry2012]

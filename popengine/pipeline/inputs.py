@@ -5,7 +5,7 @@ from pathlib import Path
 
 from popengine.catalogue.reading import Catalogue, open_catalogue
 from popengine.columns import STANDARD, Column
-from popengine.config import Data
+from popengine.config.data import Data
 from popengine.readers.opening import open_source
 from popengine.readers.source import Source
 from popengine.readers.stored import CatalogueReader
@@ -44,10 +44,12 @@ class Input:
 
     @property
     def is_catalogue(self) -> bool:
-        """Whether it can be used where it is."""
-        return isinstance(
-            self.source.reader, CatalogueReader
-        ) and self.settings.model_fields_set & Data.model_fields.keys() == {"source"}
+        """Whether it can be used where it is: the settings add nothing to what it says of itself."""
+        reader, changes = (
+            self.source.reader,
+            self.settings.model_fields_set & {"columns", "units", "where", "chunk_rows"},
+        )
+        return isinstance(reader, CatalogueReader) and not changes and reader.simulation == self.source.simulation
 
     def ingested(self, path: Path, *, overwrite: bool = True) -> Catalogue:
         return ingest(self.source, path, where=self.cut, chunk_rows=self.settings.chunk_rows, overwrite=overwrite)

@@ -20,6 +20,14 @@ class Layout:
     def densities(self) -> Path:
         return self.root / "densities.zarr"
 
+    @property
+    def truth(self) -> Path:
+        return self.root / "truth.zarr"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
     def training(self, model: str, table: int, stage: str) -> Path:
         """Only for a table that must be matched, cleaned or given densities."""
         return self.root / "training" / f"{model}.{table}.{stage}.zarr"

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from popengine.catalogue.reading import Catalogue
 from popengine.columns import PAPER_FEATURES, STANDARD, Column, density_name, density_radius
-from popengine.config import SHARED, ModelSection, Train
+from popengine.config.run import SHARED, ModelSection, Train
 from popengine.errors import InputError, require_columns
 from popengine.files import refuse_foreign
 from popengine.fingerprints import fingerprint
@@ -18,7 +19,7 @@ from popengine.pipeline.tables import PlannedTable
 from popengine.readers.opening import open_source
 from popengine.report.evaluation import checked_figure_paths, save_evaluation
 from popengine.report.figures import matched_figure
-from popengine.report.style import is_our_figure, save_figure
+from popengine.report.style import check_figure, save_figure
 from popengine.report.tables import is_our_table, write_table
 from popengine.selection import as_ranges
 from popengine.simulation import Simulation
@@ -35,6 +36,7 @@ class PlannedModel:
         """`halos` are the columns that the run's catalogue will have."""
         self.name, self.settings, self._layout = name, settings, layout
         self.tables: list[PlannedTable | None] = []  # None is the run's own haloes
+        self.figures: list[Path] = []  # of its evaluation, once it is obtained
         self._loaded = load_model(settings.load) if settings.load else None
         if self._loaded:
             self.features, selection = self._loaded.features, list(self._loaded.where)
@@ -43,6 +45,7 @@ class PlannedModel:
             assert settings.train
             self._plan_training(settings.train, halos, simulation)
             selection = list(settings.train.where)
+        checked_figure_paths(layout.evaluation(name))
         self.columns["extrapolated"] = STANDARD["extrapolated"]
         if lacking := [radius for name in self.features if name not in halos and (radius := density_radius(name))]:
             raise InputError(f"The model needs {density_name(lacking[0])}. Add {lacking[0]:g} Mpc to densities.radii.")
@@ -76,14 +79,17 @@ class PlannedModel:
             as_ranges(train.where, columns, table.simulation if table else simulation)
         self.columns = {name: every[0][name] for name in train.targets}
         refuse_foreign(self._layout.model(self.name), is_model_file)
-        checked_figure_paths(self._layout.evaluation(self.name))
-        refuse_foreign(self._layout.matched_figure(self.name), is_our_figure)
+        check_figure(self._layout.matched_figure(self.name))
         for number in range(len(self.tables)):
             refuse_foreign(self._layout.matched_table(self.name, number), is_our_table)
 
     def obtain(self, halos: Catalogue) -> Model:
-        if self._loaded:
-            return self._loaded
+        model = self._loaded or self._trained(halos)
+        if model.evaluation:
+            self.figures += save_evaluation(model, self._layout.evaluation(self.name))
+        return model
+
+    def _trained(self, halos: Catalogue) -> Model:
         assert self.settings.train
         tables, path = self._built_tables(halos), self._layout.model(self.name)
         options = self.settings.train.model_dump(exclude={"tables"})
@@ -95,8 +101,6 @@ class PlannedModel:
                 return earlier
         model = fitting.train(tables, **options)
         model = model.extended(training=model.description.training.replace(recipe=recipe))
-        if model.evaluation:
-            save_evaluation(model, self._layout.evaluation(self.name))
         model.save(path)
         return model
 
@@ -113,4 +117,5 @@ class PlannedModel:
                 write_table(fraction, self._layout.matched_table(self.name, number))
         if fractions:
             save_figure(matched_figure(fractions), self._layout.matched_figure(self.name))
+            self.figures.append(self._layout.matched_figure(self.name))
         return tables

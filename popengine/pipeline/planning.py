@@ -1,27 +1,20 @@
 """A config checked against its data's metadata, so that a fault is named before any work starts."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-
 from popengine.catalogue.staging import is_store_or_empty
-from popengine.columns import DENSITY, Column, density_name
-from popengine.config import TRUTH, Config, ModelSection
+from popengine.columns import DENSITY, density_name
+from popengine.config.run import Config, ModelSection
+from popengine.config.sections import TRUTH
 from popengine.environment.density import checked_radii
 from popengine.environment.tracers import check_tracers
-from popengine.errors import InputError
+from popengine.errors import InputError, under
 from popengine.files import absolute, refuse_foreign
 from popengine.pipeline.inputs import Input
 from popengine.pipeline.layout import Layout
+from popengine.pipeline.measurements import Subject, add_observation, plan_measurements
 from popengine.pipeline.models import PlannedModel
-from popengine.report.style import is_our_figure
+from popengine.report.page import is_our_page
+from popengine.report.style import check_figure
 from popengine.report.tables import is_our_table
-from popengine.selection import as_ranges
-from popengine.statistics.abundance import check_column
-from popengine.statistics.bins import checked_log_edges, checked_rp_edges
-from popengine.statistics.clustering import checked_pi_max
-from popengine.statistics.counters import counter_named
-
-STATISTICS = ("mass_function", "wp")
 
 
 class Plan:
@@ -38,14 +31,18 @@ class Plan:
         for name, settings in config.models.items():
             with under(f"models.{name}"):
                 self.models[name] = self._plan_model(name, settings)
-        self.statistics = [name for name in STATISTICS if getattr(config.statistics, name)]
-        self.measures_truth = config.statistics.truth or not config.models
-        added = {name: model.columns for name, model in self.models.items()}
-        if self.measures_truth:
-            added[TRUTH] = {}
-        for name, columns in added.items():
-            self._check_statistics(name, self.columns | columns)
-        self._check_outputs(list(added))
+        subjects = {name: Subject(self.simulation, self.columns, model.columns) for name, model in self.models.items()}
+        with under("statistics.truth_from"):
+            self.truth = Input.opened(config.statistics.truth_from) if config.statistics.truth_from else None
+        if self.truth:
+            subjects[TRUTH] = Subject(self.truth.source.simulation, self.truth.columns, None)
+        elif config.statistics.truth or not config.models:
+            subjects[TRUTH] = Subject(self.simulation, self.columns, None)
+        self.measurements = plan_measurements(config.statistics, subjects)
+        for number, observed in enumerate(config.observations):
+            with under(f"observations.{number}"):
+                add_observation(observed, self.measurements, self.simulation)
+        self._check_outputs()
 
     def trains_on_halos(self, model: str) -> bool:
         """Whether that model learns from the very box that it populates, which flatters it."""
@@ -72,40 +69,16 @@ class Plan:
             )
         return model
 
-    def _check_statistics(self, name: str, columns: Mapping[str, Column]) -> None:
-        if mass_function := self.config.statistics.mass_function:
-            with under(f"statistics.mass_function, for {name}"):
-                self.simulation.check_periodic(needed_by="a mass function")
-                checked_log_edges(mass_function.log_edges)
-                check_column(mass_function.column, columns)
-                as_ranges(mass_function.where, columns, self.simulation)
-        if wp := self.config.statistics.wp:
-            with under("statistics.wp"):
-                self.simulation.check_periodic(needed_by="wp")
-                checked_rp_edges(wp.rp_edges, self.simulation)
-                checked_pi_max(wp.pi_max, self.simulation)
-                counter_named(wp.counter)
-            for sample, where in wp.selections.items():
-                with under(f"statistics.wp, sample {sample} of {name}"):
-                    as_ranges(where, columns, self.simulation)
-
-    def _check_outputs(self, measured: list[str]) -> None:
+    def _check_outputs(self) -> None:
         layout = self.layout
         stores = [layout.halos] * (not self.halos.is_catalogue) + [layout.densities] * bool(self.config.densities)
         for store in [*stores, *map(layout.galaxies, self.models)]:
             refuse_foreign(store, is_store_or_empty)
         for name in self.models:
             refuse_foreign(layout.table(name, "offsets"), is_our_table)
-        for statistic in self.statistics:
-            refuse_foreign(layout.figure(statistic), is_our_figure)
-            for name in measured:
+        for statistic, measurement in self.measurements.items():
+            check_figure(layout.figure(statistic))
+            for name in measurement.subjects:
                 refuse_foreign(layout.table(name, statistic), is_our_table)
-
-
-@contextmanager
-def under(key: str) -> Iterator[None]:
-    """Say which part of the config a fault is in."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+        check_figure(layout.figure("slice"))
+        refuse_foreign(layout.report, is_our_page)

@@ -11,23 +11,22 @@ from typing import Any
 from astropy.table import QTable
 
 from popengine.catalogue.reading import Catalogue
-from popengine.config import TRUTH, Config, Statistics, load_config, validated
+from popengine.config.run import Config, load_config
+from popengine.config.sections import TRUTH, validated
 from popengine.environment.density import densities
+from popengine.errors import under
 from popengine.files import PathLike
 from popengine.models.compatibility import compare
 from popengine.models.model import Model
-from popengine.pipeline.planning import Plan, under
+from popengine.pipeline.planning import Plan
 from popengine.population import populate
-from popengine.report.figures import mass_function_figure, wp_figure
+from popengine.report.page import ModelSection, write_page
+from popengine.report.slice import slice_figure
 from popengine.report.style import save_figure
 from popengine.report.summary import counts_in_words
-from popengine.report.tables import offsets_table, stack_samples, write_table
-from popengine.statistics.abundance import mass_function
-from popengine.statistics.clustering import wp
+from popengine.report.tables import offsets_table, write_table
 
 logger = logging.getLogger(__name__)
-
-_FIGURES = {"mass_function": mass_function_figure, "wp": wp_figure}
 
 
 @dataclass
@@ -83,15 +82,8 @@ def execute(plan: Plan) -> Results:
         write_table(offsets_table(galaxies), layout.table(name, "offsets"))
         logger.info("%s: %s", name, counts_in_words(galaxies))
 
-    measured = results.galaxies | ({TRUTH: results.halos} if plan.measures_truth else {})
-    for statistic in plan.statistics:
-        tables = results.tables[statistic] = {}
-        with results.timing(statistic):
-            for name, galaxies in measured.items():
-                tables[name] = _measure(statistic, plan.config.statistics, galaxies)
-                tables[name].meta |= {"model": name, "trained_on_this_box": plan.trains_on_halos(name)}
-                write_table(tables[name], layout.table(name, statistic))
-        save_figure(_FIGURES[statistic](tables), layout.figure(statistic))
+    _measure(plan, results)
+    _report(plan, results)
     return results
 
 
@@ -102,8 +94,46 @@ def _obtain_models(plan: Plan, results: Results, names: list[str]) -> None:
             compare(results.models[name], results.halos, plan.models[name].allowances)
 
 
-def _measure(statistic: str, settings: Statistics, galaxies: Catalogue) -> QTable:
-    if statistic == "mass_function":
-        return mass_function(galaxies, **dict(settings.mass_function))
-    options = settings.wp.model_dump(exclude={"samples", "where"})
-    return stack_samples({name: wp(galaxies, where=where, **options) for name, where in settings.wp.selections.items()})
+def _measure(plan: Plan, results: Results) -> None:
+    layout, numbers = plan.layout, {name: number for number, name in enumerate(plan.models)}
+    catalogues = results.galaxies | {TRUTH: plan.truth.as_catalogue(layout.truth) if plan.truth else results.halos}
+    for statistic, measurement in plan.measurements.items():
+        tables = results.tables[statistic] = {}
+        with results.timing(statistic):
+            for name in measurement.subjects:
+                tables[name] = measurement.function(catalogues[name], **measurement.options)
+                about = {
+                    "model": name,
+                    "model_number": numbers.get(name),
+                    "trained_on_this_box": plan.trains_on_halos(name),
+                }
+                tables[name].meta |= about
+                write_table(tables[name], layout.table(name, statistic))
+
+
+def _report(plan: Plan, results: Results) -> None:
+    layout = plan.layout
+    with results.timing("figures"):
+        name, pictured = next(iter(results.galaxies.items()), ("the haloes", results.halos))
+        save_figure(slice_figure(pictured, name), layout.figure("slice"))
+        for statistic, measurement in plan.measurements.items():
+            save_figure(measurement.draw(results.tables[statistic], measurement.observations), layout.figure(statistic))
+    write_page(
+        layout.report,
+        halos=results.halos,
+        figures={name: layout.figure(name) for name in ["slice", *plan.measurements]},
+        models={
+            name: ModelSection(
+                results.models[name], results.galaxies[name], planned.figures, plan.trains_on_halos(name)
+            )
+            for name, planned in plan.models.items()
+        },
+        notes=[
+            f"{statistic} leaves out {name}, which does not predict all that it needs."
+            for statistic, measurement in plan.measurements.items()
+            for name in plan.models
+            if name not in measurement.subjects
+        ],
+        settings=plan.config.model_dump(mode="json", exclude_unset=True, fallback=str),
+        seconds=results.seconds,
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 from popengine.catalogue.reading import Catalogue
 from popengine.columns import DENSITY, Column, density_name, density_radius
-from popengine.config import TrainingData
+from popengine.config.data import TrainingData
 from popengine.environment.boundary import contamination
 from popengine.environment.density import checked_radii, densities
 from popengine.environment.tracers import check_tracers

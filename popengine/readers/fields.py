@@ -55,7 +55,10 @@ def plan_fields(
     if stray := [name for name in units if name not in parts]:
         raise InputError(f"units names {stray[0]}, but no column has that name. {choices(stray[0], parts)}")
     if only is not None:
-        needed = {*only, *(DERIVED[name].source for name in only if name in DERIVED and name not in parts)}
+        needed = {
+            *only,
+            *(source for name in (DERIVED.keys() & only) - parts.keys() for source in DERIVED[name].sources),
+        }
         parts = {name: found for name, found in parts.items() if _our_name(name, columns) in needed}
     if len(parts) > MAX_COLUMNS:
         raise InputError(

@@ -91,7 +91,7 @@ class Source:
 
 def column_of(table: dict[str, np.ndarray], name: str) -> np.ndarray:
     """A column of a block, derived if need be."""
-    return table[name] if name in table else DERIVED[name].compute(table[DERIVED[name].source])
+    return table[name] if name in table else DERIVED[name].of(table.__getitem__)
 
 
 def _joined(pieces: list[np.ndarray], column: Column) -> np.ndarray:

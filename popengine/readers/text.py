@@ -12,13 +12,11 @@ import pyarrow.csv
 
 from popengine.errors import InputError
 from popengine.readers.reader import RawColumn, Reader
-from popengine.readers.text_layout import NOT_A_ROW, Layout, find_layout, is_row, split
+from popengine.readers.text_layout import MISSING, NOT_A_ROW, NUMBER, Layout, find_layout, is_row, split
 
 BLOCK_BYTES = 2**26
 
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "nan", "NaN", "NAN", "-nan", "--"]
 _TRUE, _FALSE = ["true", "True", "TRUE", "yes", "Yes", "YES"], ["false", "False", "FALSE", "no", "No", "NO"]
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 _INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
 
 
@@ -62,7 +60,7 @@ class TextReader(Reader):
                 pyarrow.csv.ReadOptions(column_names=layout.names, use_threads=False, block_size=2**22),
                 pyarrow.csv.ParseOptions(delimiter=layout.separator),
                 pyarrow.csv.ConvertOptions(
-                    include_columns=list(names), null_values=_MISSING, true_values=_TRUE, false_values=_FALSE
+                    include_columns=list(names), null_values=MISSING, true_values=_TRUE, false_values=_FALSE
                 ),
             )
             return {name: _numbers(table[name]) for name in names}
@@ -76,8 +74,8 @@ class TextReader(Reader):
 
 def _judge(name: str, cells: list[str]) -> RawColumn:
     """A column's type, from its first cells."""
-    present = [cell for cell in cells if cell not in _MISSING]
-    words = [cell for cell in present if not _NUMBER.fullmatch(cell)]
+    present = [cell for cell in cells if cell not in MISSING]
+    words = [cell for cell in present if not NUMBER.fullmatch(cell)]
     if cells and all(cell in _TRUE + _FALSE for cell in cells):
         return RawColumn(np.dtype(bool))
     if 2 * len(set(words) - {*_TRUE, *_FALSE}) > len(set(present)):
@@ -93,7 +91,7 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
         import pyarrow.compute as pc
 
         column = pc.utf8_trim_whitespace(column)
-        column = pc.if_else(pc.is_in(column, pa.array(_MISSING)), None, column)
+        column = pc.if_else(pc.is_in(column, pa.array(MISSING)), None, column)
     if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
         column = column.cast(pa.float64())
     return column.to_numpy()
@@ -127,7 +125,7 @@ def _find_fault(block: Lines, names: Collection[str]) -> InputError | None:
         if len(cells) != len(layout.names):
             return InputError(f"There are {len(cells)} cells on {where}, but its header names {len(layout.names)}.")
         for name, place in places.items():
-            if cells[place] not in _MISSING + _TRUE + _FALSE and not _NUMBER.fullmatch(cells[place]):
+            if cells[place] not in MISSING + _TRUE + _FALSE and not NUMBER.fullmatch(cells[place]):
                 return InputError(
                     f"Column {name} holds {cells[place][:40]!r} on {where}, which is not a number such as 1234.5."
                 )

@@ -13,6 +13,8 @@ HEAD_BYTES = 2**20  # the header and the first row must lie within these
 _HEAD_LINES = 1000
 _SEPARATORS = ",;\t| "  # a space stands for any run of blanks
 
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "nan", "NaN", "NAN", "-nan", "--"]
+NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 NOT_A_ROW = rb"[ \t,;|]*+(?:\"?#[^\n]*+)?\r?"
 """A line that is empty, holds only separators, or is a comment."""
 
@@ -31,6 +33,10 @@ def split(line: bytes, separator: str) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
     except csv.Error:
         return [text]
+
+
+def uncommented(line: bytes) -> bytes:
+    return re.sub(rb"^(\xef\xbb\xbf)? *#+ *", b"", line)
 
 
 def is_row(line: bytes) -> bool:
@@ -71,7 +77,7 @@ def _candidates(lines: list[bytes], expected: set[str]) -> Iterator[tuple[tuple[
             continue
         following = next(filter(is_row, lines[number + 1 :]), None)
         for separator in _SEPARATORS:
-            names = split(re.sub(rb"^(\xef\xbb\xbf)? *#+ *", b"", line), separator)
+            names = split(uncommented(line), separator)
             if matches := len(expected & set(map(folded, names))):
                 cells = split(following, separator) if following else None
                 fits = cells is None or (len(cells) == len(names) and not expected & set(map(folded, cells)))

@@ -9,19 +9,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from popengine.errors import InputError
-from popengine.files import PathLike, absolute, refuse_foreign
+from popengine.files import PathLike, absolute
 from popengine.models.description import Evaluation, Scores
 from popengine.models.file import load_model
 from popengine.models.model import HELD_OUT, Model
 from popengine.models.variables import Variable
-from popengine.report.style import add_legend, as_text, colour, is_our_figure, panels, save_figure
+from popengine.report.style import add_legend, as_text, check_figure, colour, panels, remove_figure, save_figure
 
 _MOST_TARGETS = 12  # that are drawn
 _METRICS = {"pearson": "Pearson's r", "r2": "$R^2$", "mse": "MSE [dex$^2$]", "within_0p2": "share within 0.2 dex"}
 
 
 def save_evaluation(model: Model | PathLike, folder: PathLike) -> list[Path]:
-    """Draw a model's evaluation as PNG files in a folder, and return their paths."""
+    """Draw a model's evaluation as PNG and PDF files in a folder, and return the PNGs' paths."""
     model = model if isinstance(model, Model) else load_model(model)
     if model.evaluation is None or HELD_OUT not in model.arrays:
         raise InputError("The model has no evaluation. Train it with evaluate=True.")
@@ -31,14 +31,14 @@ def save_evaluation(model: Model | PathLike, folder: PathLike) -> list[Path]:
             save_figure(figure, paths[name])
             saved.append(paths[name])
         else:
-            paths[name].unlink(missing_ok=True)  # an earlier model's
+            remove_figure(paths[name])  # an earlier model's
     return saved
 
 
 def checked_figure_paths(folder: PathLike) -> dict[str, Path]:
     paths = {name: absolute(folder) / f"{name}.png" for name in _FIGURES}
     for path in paths.values():
-        refuse_foreign(path, is_our_figure)
+        check_figure(path)
     return paths
 
 
@@ -95,7 +95,7 @@ def _predicted(model: Model, evaluation: Evaluation) -> Figure:
     for axes, (target, values) in zip(grid, _held_out(model), strict=True):
         true, mean = target.transformed(values[:2])
         limits = min(true.min(), mean.min()) - 0.1, max(true.max(), mean.max()) + 0.1
-        axes.hist2d(true, mean, bins=50, range=[limits] * 2, cmin=1, norm="log", cmap="viridis")
+        axes.hist2d(true, mean, bins=50, range=[limits] * 2, cmin=1, norm="log", cmap="viridis", rasterized=True)
         axes.plot(limits, limits, color="0.4", lw=0.8)
         axes.set(xlabel="true", ylabel="predicted")
         axes.set_title(_label(target), fontsize=9)

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from popengine.files import replacing
+from popengine.files import refuse_foreign, replacing
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # safe for colour blindness
 _SOFTWARE = "popengine"
@@ -47,12 +47,27 @@ def as_text(text: str) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with replacing(path, is_our_figure) as temporary:
-        figure.savefig(temporary, format="png", dpi=130, metadata={"Software": _SOFTWARE})
+    """As a PNG at `path`, and as a PDF beside it."""
+    for file, metadata in zip(_files(path), [{"Software": _SOFTWARE}, {"Creator": _SOFTWARE}], strict=True):
+        with replacing(file, _is_our_figure) as temporary:
+            figure.savefig(temporary, format=file.suffix[1:], dpi=130, metadata=metadata)
+        figure.set_layout_engine("none")  # laying it out again would double the time
 
 
-def is_our_figure(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return f"tEXtSoftware\0{_SOFTWARE}".encode() in file.read(1024)
+def check_figure(path: Path) -> None:
+    for file in _files(path):
+        refuse_foreign(file, _is_our_figure)
+
+
+def remove_figure(path: Path) -> None:
+    for file in filter(_is_our_figure, _files(path)):
+        file.unlink()
+
+
+def _files(path: Path) -> tuple[Path, Path]:
+    return path, path.with_suffix(".pdf")
+
+
+def _is_our_figure(path: Path) -> bool:
+    mark = f"tEXtSoftware\0{_SOFTWARE}" if path.suffix == ".png" else f"/Creator ({_SOFTWARE})"
+    return path.is_file() and mark.encode() in path.read_bytes()

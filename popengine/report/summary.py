@@ -45,7 +45,7 @@ def counts_in_words(galaxies: Catalogue) -> str:
     return ", ".join(f"{counts[key]:,} {text}" for key, text in words.items() if counts.get(key))
 
 
-def model_summary(model: Model) -> Lines:
+def model_facts(model: Model) -> Lines:
     training = model.description.training
     lines = {
         "model": model.kind + " (trained on SYNTHETIC data)" * model.synthetic,
@@ -56,16 +56,17 @@ def model_summary(model: Model) -> Lines:
         "params": ", ".join(f"{name} = {value}" for name, value in training.params.items()),
         "rows": ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in training.rows.items()),
     }
-    for target in model.description.targets:
-        scores = model.scores.get(target.name, {})
-        found = ", ".join(f"{name} {score:.3f}" for name, score in scores.items() if score is not None)
-        baselines = model.evaluation.baselines if model.evaluation else {}
-        for name, others in baselines.items():
-            if (pearson := others[target.name]["pearson"]) is not None:
-                found += f"; isotonic in {name} {pearson:.3f}"
-        lines[target.name] = f"held out: {found}"
     if any(simulation.provenance.physics == "hydro" for simulation in model.simulations.values()):
         lines["note"] = "The features are a hydro run's own, so the scores are better than DMO features would give."
+    return lines
+
+
+def model_summary(model: Model) -> Lines:
+    lines, baselines = model_facts(model), model.evaluation.baselines if model.evaluation else {}
+    for target, scores in model.scores.items():
+        others = {f"pearson of isotonic in {name}": found[target]["pearson"] for name, found in baselines.items()}
+        known = {name: score for name, score in (scores | others).items() if score is not None}
+        lines[f"{target}, held out"] = ", ".join(f"{name} {score:.3f}" for name, score in known.items())
     return lines
 
 

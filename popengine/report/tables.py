@@ -1,15 +1,12 @@
 """Tables as ECSV files."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from astropy.table import QTable, Table, vstack
+from astropy.table import QTable, Table
 
 from popengine.catalogue.reading import Catalogue
 from popengine.files import replacing
 from popengine.statistics.sample import Sample
-
-_OF_ONE_SAMPLE = ("where", "galaxies", "skipped")
 
 
 def write_table(table: QTable, path: Path) -> None:
@@ -23,17 +20,6 @@ def is_our_table(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(7) == b"# %ECSV" and b"popengine_table_format" in file.read(2**20)
-
-
-def stack_samples(tables: Mapping[str, QTable]) -> QTable:
-    """One table with a `sample` column. What differs between samples moves to `meta["samples"]`."""
-    # The name comes last: at the start of a row, one that began with # would make the row a comment.
-    parts = [QTable({**table.columns, "sample": [name] * len(table)}) for name, table in tables.items()]
-    stacked = vstack(parts)
-    shared = next(iter(tables.values())).meta
-    stacked.meta = {key: value for key, value in shared.items() if key not in _OF_ONE_SAMPLE}
-    stacked.meta["samples"] = {name: {key: t.meta[key] for key in _OF_ONE_SAMPLE} for name, t in tables.items()}
-    return stacked
 
 
 def offsets_table(galaxies: Catalogue) -> QTable:
@@ -50,8 +36,9 @@ def offsets_table(galaxies: Catalogue) -> QTable:
 
 def as_text(table: QTable) -> str:
     """For a terminal."""
-    shown = table.copy()
+    shown = table[[name for name in table.colnames if table[name].ndim == 1]]
     for column in shown.itercols():
         column.info.format = ".6g" if column.dtype.kind == "f" else None
-    heading = f"{table.meta['galaxies']:,} galaxies, {table.meta['skipped']:,} rows skipped"
+    samples = table.meta.get("samples", {"all": table.meta})
+    heading = "; ".join(f"{own['galaxies']:,} galaxies, {own['skipped']:,} rows skipped" for own in samples.values())
     return "\n".join([heading + " (SYNTHETIC data)" * table.meta["synthetic"], *shown.pformat(-1, -1)])

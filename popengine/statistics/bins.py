@@ -18,6 +18,9 @@ class Separations(NamedTuple):
     unit: Any
     mpc: float  # in one of `unit`
 
+    def fractions(self, box: Simulation) -> np.ndarray:
+        return self.edges * self.mpc / (box.box_size or 1)
+
 
 def checked_log_edges(given: Any) -> np.ndarray:
     """From the edges themselves, or from a mapping of `start`, `stop` (included) and `step`."""
@@ -34,27 +37,27 @@ def checked_log_edges(given: Any) -> np.ndarray:
     return edges
 
 
-def checked_rp_edges(given: Any, simulation: Simulation) -> Separations:
+def checked_separations(given: Any, simulation: Simulation, *, name: str) -> Separations:
     """From lengths, or from a mapping of `low`, `high` and the number of logarithmic `bins`."""
     bins = None
     if isinstance(given, Mapping):
-        *given, bins = _entries(given, ["low", "high", "bins"], "rp_edges")
+        *given, bins = _entries(given, ["low", "high", "bins"], name)
     lengths = as_sequence(given)
     if not 2 <= len(lengths) <= MAX_BINS + 1:
-        raise InputError(f"rp_edges must have from 2 to {MAX_BINS + 1:,} edges, but has {len(lengths)}.")
-    numbers, units = zip(*(split_quantity(length, name="rp_edges") for length in lengths), strict=True)
+        raise InputError(f"{name} must have from 2 to {MAX_BINS + 1:,} edges, but has {len(lengths)}.")
+    numbers, units = zip(*(split_quantity(length, name=name) for length in lengths), strict=True)
     if len({unit is None for number, unit in zip(numbers, units, strict=True) if number}) > 1:
-        raise InputError("rp_edges gives a unit for some edges only. Give it for each.")
+        raise InputError(f"{name} gives a unit for some edges only. Give it for each.")
     unit = units[-1] or LENGTH.unit
-    mpc = factor(unit, LENGTH, simulation, name="rp_edges")
+    mpc = factor(unit, LENGTH, simulation, name=name)
     if len(set(map(str, units))) > 1:
-        numbers = tuple(to_stored(length, LENGTH, simulation, name="rp_edges") / mpc for length in lengths)
-    edges = _ascending(np.array(numbers), "rp_edges")
+        numbers = tuple(to_stored(length, LENGTH, simulation, name=name) / mpc for length in lengths)
+    edges = _ascending(np.array(numbers), name)
     if edges[0] < 0 or (bins is not None and edges[0] == 0):
-        raise InputError(f"rp_edges starts at {edges[0]:g}, but must start above zero (or at zero, if listed).")
+        raise InputError(f"{name} starts at {edges[0]:g}, but must start above zero (or at zero, if listed).")
     if bins is not None:
-        edges = np.geomspace(edges[0], edges[1], whole_number(bins, 1, MAX_BINS, name="rp_edges.bins") + 1)
-    simulation.check_reach(edges[-1] * mpc, name="The last of rp_edges")
+        edges = np.geomspace(edges[0], edges[1], whole_number(bins, 1, MAX_BINS, name=f"{name}.bins") + 1)
+    simulation.check_reach(edges[-1] * mpc, name=f"The last of {name}")
     return Separations(edges, unit, mpc)
 
 

@@ -1,97 +1,188 @@
-"""Pair counts of a sample of any size, as a graph.
+"""Pair counts of samples of any size, as one graph.
 
-The sample's positions are gathered, chunk by chunk, into pieces of about equal size. A task counts within one
-piece, or between two that lie in reach of each other, so it never holds more than two.
+The samples' positions are gathered in one read, chunk by chunk, into pieces of about equal size. A task counts
+within one piece, or between two that lie in reach of each other, so it never holds more than two.
 """
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from popengine.catalogue.index import parts_touched
 from popengine.catalogue.reading import Catalogue
-from popengine.execution.chunks import map_chunks, spans
-from popengine.execution.graph import Graph, thread_count
+from popengine.execution.chunks import spans
+from popengine.execution.graph import Graph, map_tasks, thread_count
+from popengine.selection import intersection
 from popengine.statistics.counters import Counter
+from popengine.statistics.regions import grid_cells
+from popengine.statistics.replicates import CELLS_ACROSS_REGION, RegionCounts, by_region
 from popengine.statistics.sample import Sample
+from popengine.statistics.sightline import Sightline
 
 PIECE_ROWS = 2**21
 _ROWS_WORTH_SHARING = 2**14
 _PLANNING_LEVEL = 5  # of the index: pieces are large, so coarse cells find their neighbours soon enough
 
 
-class PairCounts(NamedTuple):
-    pairs: np.ndarray  # each counted twice
+class Tally(NamedTuple):
     members: int
     skipped: int
     extrapolated: int
 
 
-def count_sample(sample: Sample, counter: Counter, axes: list[int]) -> PairCounts:
-    """`axes` orders the box's three so that the line of sight comes last."""
-    catalogue = sample.catalogue
-    tallies = np.array(map_chunks(catalogue, partial(_tally, sample), name="select"), np.int64).reshape(-1, 3)
-    members, skipped, extrapolated = map(int, tallies.sum(axis=0))
-    if members < 2:
-        return PairCounts(np.zeros(len(counter.edges) - 1, np.int64), members, skipped, extrapolated)
+class PairCounts(NamedTuple):
+    """Of a sample with itself, when each pair counts twice, or with another."""
 
-    graph, pieces = Graph(), _pieces(tallies[:, 0])
-    prepared = []
-    for chunks in pieces:
-        groups = spans([chunk for chunk in chunks if tallies[chunk, 0]], catalogue.header.chunk_rows)
-        parts = [graph.add("gather", partial(_gather, sample, axes), group) for group in groups]
-        prepared.append(graph.add("arrange", partial(_arrange, counter), *parts))
+    by_region: RegionCounts
+    tallies: tuple[Tally, Tally]
+
+    @property
+    def pairs(self) -> np.ndarray:
+        return self.by_region.own.sum(axis=0) + self.by_region.crossing.sum(axis=0) // 2
+
+    @property
+    def possible(self) -> int:
+        return self.tallies[0].members * self.tallies[1].members - int(self.by_region.shared.sum())
+
+
+class _Piece(NamedTuple):
+    rows: range  # of the catalogue
+    prepared: Any
+    grid: Any
+
+
+def count_samples(
+    samples: Sequence[Sample], cross: Sample | None, counter: Counter, sightline: Sightline
+) -> list[PairCounts]:
+    """Each of the samples with itself, or with `cross`."""
+    catalogue, count = samples[0].catalogue, len(samples)
+    every = list(samples)
+    if cross:
+        every += [cross, *(Sample(catalogue, intersection(sample.ranges, cross.ranges)) for sample in samples)]
+    groups = spans(range(catalogue.header.chunk_count), catalogue.header.chunk_rows)
+    surveyed = map_tasks(partial(_survey, every, sightline), groups, name="select")
+    tallies = np.array([found for found, _ in surveyed], np.int64).reshape(len(groups), len(every), 3)
     reach = np.empty(3)
-    reach[axes] = counter.edges[-1], counter.edges[-1], counter.pi_max
-    meetings = list(_meetings(catalogue, pieces, reach))
-    # A few large pieces would leave workers idle, so then each meeting is shared out.
-    shares = max(1, min(4 * thread_count() // len(meetings), members // _ROWS_WORTH_SHARING, counter.most_shares))
-    tasks, weights = [], []
-    for one, other in meetings:
-        for share in range(shares):
-            count = partial(counter.count, share=(share, shares))
-            tasks.append(graph.add("pair-counts", count, prepared[one], None if one == other else prepared[other]))
-            weights.append(1 if one == other else 2)
-    return PairCounts(np.dot(weights, graph.compute(tasks, name="pair-counts")), members, skipped, extrapolated)
+    reach[sightline.axes] = np.add(counter.reach, [0, 0, 2 * max((shift for _, shift in surveyed), default=0)])
+
+    graph = Graph()
+    gathered = [graph.add("gather", partial(_gather, every, sightline), group) for group in groups]
+    pieces = [
+        list(_pieces(graph, counter, catalogue, groups, gathered, n, tallies[:, n, 0])) for n in range(len(every))
+    ]
+    tasks = []
+    for number in range(count):
+        meetings = list(_meetings(catalogue, pieces[number], pieces[count] if cross else None, reach))
+        # A few large pieces would leave workers idle, so then each meeting is shared out.
+        idle = 4 * thread_count() // max(len(meetings), 1)
+        shares = max(1, min(idle, tallies[:, number, 0].sum() // _ROWS_WORTH_SHARING, counter.most_shares))
+        tasks.append(
+            [
+                graph.add("pair-counts", partial(_count, counter, weight, (share, shares)), one, other)
+                for one, other, weight in meetings
+                for share in range(shares)
+            ]
+        )
+    grid_tasks = [[piece.grid for piece in own] for own in pieces]
+    results = iter(graph.compute([task for own in tasks + grid_tasks for task in own], name="pair-counts"))
+    sums = [
+        sum((next(results) for _ in own), np.zeros((2, counter.across**2, counter.bins), np.int64)) for own in tasks
+    ]
+    grids = [sum((next(results) for _ in own), _grid(counter)) for own in grid_tasks]
+    totals = [Tally(*map(int, row)) for row in tallies.sum(axis=0)]
+
+    counted = []
+    for number, (own, crossing) in enumerate(sums):
+        other, both = (count, count + 1 + number) if cross else (number, number)
+        shared = by_region(grids[both], counter.across).sum(axis=1)
+        own[:, 0] -= shared * (counter.edges[0] == 0)  # each met itself
+        regions = RegionCounts(own, crossing, np.array([grids[number], grids[other]]), shared)
+        counted.append(PairCounts(regions, (totals[number], totals[other])))
+    return counted
 
 
-def _tally(sample: Sample, chunk: int) -> list[Any]:
-    read = sample.reader(chunk)
-    members, skipped = sample.members(chunk, read)
-    extrapolated = np.count_nonzero(members & read("extrapolated")) if sample.marks_extrapolation else 0
-    return [np.count_nonzero(members), skipped, extrapolated]
+def _members(samples: Sequence[Sample], sightline: Sightline, chunk: int) -> tuple[Any, list[tuple[np.ndarray, int]]]:
+    read = samples[0].catalogue.reader(chunk)
+    return read, [sample.members(chunk, read, *["speed"] * bool(sightline.per_km_s)) for sample in samples]
 
 
-def _pieces(members: np.ndarray) -> list[range]:
-    """Consecutive chunks with about `PIECE_ROWS` members, and never none."""
-    filled = np.flatnonzero(members)
-    before = (members.cumsum() - members)[filled]
-    piece = before * -(-members.sum() // PIECE_ROWS) // members.sum()
-    starts = filled[np.flatnonzero(np.diff(piece, prepend=-1))].tolist()
-    return [range(start, stop) for start, stop in pairwise([*starts, int(filled[-1]) + 1])]
+def _survey(samples: Sequence[Sample], sightline: Sightline, chunks: range) -> tuple[np.ndarray, float]:
+    """Each sample's `Tally`, and the greatest shift into redshift space."""
+    tallies, greatest = np.zeros((len(samples), 3), np.int64), 0.0
+    for chunk in chunks:
+        read, found = _members(samples, sightline, chunk)
+        marked = samples[0].marks_extrapolation and read("extrapolated")
+        for tally, (mask, skipped) in zip(tallies, found, strict=True):
+            tally += np.array([np.count_nonzero(mask), skipped, np.count_nonzero(mask & marked)])
+        if sightline.per_km_s:
+            greatest = max(greatest, min(np.nanmax(np.abs(sightline.shifts(read)), initial=0), 1))
+    return tallies, greatest
 
 
-def _meetings(catalogue: Catalogue, pieces: list[range], reach: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Each piece with itself, and with every later one in reach."""
-    index = catalogue.read_index().coarsened(_PLANNING_LEVEL)
-    boundaries = np.array([piece.start for piece in pieces] + [pieces[-1].stop]) * catalogue.header.chunk_rows
-    boundaries = np.minimum(boundaries, len(catalogue))
-    for one, rows in enumerate(pairwise(boundaries)):
-        near = parts_touched(index.rows_near(index.cells_holding(*rows), reach), boundaries)
-        yield from ((one, int(other)) for other in near[near >= one])
-
-
-def _gather(sample: Sample, axes: list[int], chunks: range) -> np.ndarray:
+def _gather(samples: Sequence[Sample], sightline: Sightline, chunks: range) -> list[np.ndarray]:
     parts = []
     for chunk in chunks:
-        members, _ = sample.members(chunk, sample.reader(chunk))
-        parts.append(sample.catalogue.read_points(chunk).compress(members, axis=0))
-    points = np.concatenate(parts)
-    return points if axes == sorted(axes) else points.take(axes, axis=1)
+        read, found = _members(samples, sightline, chunk)
+        points = sightline.view(samples[0].catalogue.read_points(chunk), read)
+        parts.append([points.compress(mask, axis=0) for mask, _ in found])
+    return [np.concatenate(own) for own in zip(*parts, strict=True)]
+
+
+def _pieces(
+    graph: Graph,
+    counter: Counter,
+    catalogue: Catalogue,
+    groups: list[range],
+    gathered: list[Any],
+    sample: int,
+    members: np.ndarray,
+) -> Iterator[_Piece]:
+    """Consecutive groups of chunks with about `PIECE_ROWS` members, and never none."""
+    filled = np.flatnonzero(members)
+    if not len(filled):
+        return
+    number = (members.cumsum() - members)[filled] * -(-members.sum() // PIECE_ROWS) // members.sum()
+    for own in np.split(filled, np.flatnonzero(np.diff(number)) + 1):
+        parts = [graph.add("gather", operator.itemgetter(sample), gathered[group]) for group in own]
+        first, last = (catalogue.header.chunk_slice(chunk) for chunk in (groups[own[0]][0], groups[own[-1]][-1]))
+        prepared = graph.add("arrange", partial(_arrange, counter), *parts)
+        yield _Piece(range(first.start, last.stop), prepared, graph.add("arrange", partial(_grid, counter), *parts))
+
+
+def _meetings(
+    catalogue: Catalogue, pieces: list[_Piece], others: list[_Piece] | None, reach: np.ndarray
+) -> Iterator[tuple[Any, Any, int]]:
+    """The pieces in reach of each other, and how often their pairs count. Within one sample, each two meet once."""
+    partners = pieces if others is None else others
+    if not partners:
+        return
+    index = catalogue.read_index().coarsened(_PLANNING_LEVEL)
+    boundaries = np.array([piece.rows.start for piece in partners] + [partners[-1].rows.stop])
+    for number, piece in enumerate(pieces):
+        runs = index.rows_near(index.cells_holding(piece.rows.start, piece.rows.stop), reach)
+        for near in parts_touched(runs, boundaries):
+            if others is not None:
+                yield piece.prepared, partners[near].prepared, 1
+            elif near >= number:
+                yield (piece.prepared, None, 1) if near == number else (piece.prepared, partners[near].prepared, 2)
 
 
 def _arrange(counter: Counter, *parts: np.ndarray) -> object:
     return counter.prepare(np.concatenate(parts))
+
+
+def _grid(counter: Counter, *parts: np.ndarray) -> np.ndarray:
+    """The points in each cell of the fine grid. Without regions it has one cell."""
+    if counter.across == 1:
+        return np.array([sum(map(len, parts))])
+    cells = counter.across * CELLS_ACROSS_REGION
+    return sum(
+        (np.bincount(grid_cells(part, cells), minlength=cells**2) for part in parts), np.zeros(cells**2, np.int64)
+    )
+
+
+def _count(counter: Counter, weight: int, share: tuple[int, int], one: Any, other: Any) -> np.ndarray:
+    return weight * counter.count(one, other, share)

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any, SupportsInt
 
 import numpy as np
 
-from popengine.catalogue.reading import Catalogue, CatalogueLike, as_catalogue
+from popengine.catalogue.reading import Catalogue
 from popengine.selection import Where, as_ranges, selected
 from popengine.simulation import Ranges
 from popengine.version import __version__
@@ -21,14 +20,12 @@ class Sample:
     ranges: Ranges
 
     @classmethod
-    def of(cls, galaxies: CatalogueLike, where: Where | None, *, needed_by: str) -> "Sample":
-        catalogue = as_catalogue(galaxies)
-        catalogue.header.check_periodic(needed_by=needed_by)
+    def of(cls, catalogue: Catalogue, where: Where | None) -> "Sample":
         return cls(catalogue, as_ranges(where, catalogue.columns, catalogue.header))
 
-    def reader(self, chunk: int) -> Callable[[str], np.ndarray]:
-        """Reads columns of one chunk, each only once."""
-        return cache(partial(self.catalogue.read, chunk=chunk))
+    @property
+    def plain_ranges(self) -> dict[str, list[float | None]]:
+        return {name: list(bounds) for name, bounds in self.ranges.items()}
 
     def members(self, chunk: int, read: Callable[[str], np.ndarray], *needed: str) -> tuple[np.ndarray, int]:
         """A mask of the chunk's rows in the sample, and how many are skipped.
@@ -58,7 +55,7 @@ class Sample:
             "statistic": statistic,
             "synthetic": header.provenance.synthetic,
             **settings,
-            "where": {name: list(bounds) for name, bounds in self.ranges.items()},
+            "where": self.plain_ranges,
             "galaxies": int(galaxies),
             "skipped": int(skipped),
             "box_size": header.box_size,

@@ -45,19 +45,35 @@ def test_sphere_sums_in_batches_equal_brute_force(seed, centre_count, tracer_cou
     np.testing.assert_array_equal(spheres.sums, [(distance < radius) @ weights for radius in radii])
 
 
-@given(seeds, st.integers(1, 1200), reaches, reaches, st.sampled_from([1, 3, 40]), st.booleans())
-def test_pair_counts_in_shares_equal_brute_force(seed, count, rp_max, pi_max, bins, crossed):
+@given(
+    seeds,
+    st.integers(1, 1200),
+    reaches,
+    st.none() | reaches,
+    st.sampled_from([1, 3, 40]),
+    st.booleans(),
+    st.sampled_from([1, 3, 8]),
+)
+def test_pair_counts_in_shares_equal_brute_force_in_each_region(seed, count, rp_max, pi_max, bins, crossed, across):
     edges = np.append(0, rp_max * np.geomspace(1, 0.0317, bins)[::-1])
     one, other = sorted_points(seed, count), sorted_points(seed + 1, 400) if crossed else None
-    arranged = [p if p is None else build_columns(p, rp_max=rp_max, pi_max=pi_max) for p in (one, other)]
-    found = sum(count_pairs(*arranged, edges, pi_max, (share, 3)) for share in range(3))
-    np.testing.assert_array_equal(found, brute_pairs(one / BOX, edges, pi_max, 1, other / BOX if crossed else None))
+    shape = {"rp_max": rp_max, "pi_max": pi_max or rp_max, "regions_across": across}
+    arranged = [p if p is None else build_columns(p, **shape) for p in (one, other)]
+    own, crossing = sum(count_pairs(*arranged, edges, pi_max, (share, 3)) for share in range(3))
+    one, other = one / BOX, (other if crossed else one) / BOX
+    whole = brute_pairs(one, edges, pi_max, 1, other)
+    np.testing.assert_array_equal(own.sum(axis=0) + crossing.sum(axis=0) // 2, whole)
+    for region in {0, seed % across**2}:
+        ins = [(p[:, :2] * across).astype(int) @ [across, 1] == region for p in (one, other)]
+        np.testing.assert_array_equal(own[region], brute_pairs(one[ins[0]], edges, pi_max, 1, other[ins[1]]))
+        outside = brute_pairs(one[~ins[0]], edges, pi_max, 1, other[~ins[1]])
+        np.testing.assert_array_equal(crossing[region], whole - own[region] - outside)
 
 
 def test_a_point_exactly_on_an_edge_is_outside_it():
     points = (np.array([[0, 0, 0], [1, 0, 0], [0, 0, 1]]) * (BOX // 8)).astype(np.uint32)
     columns = build_columns(points, rp_max=0.25, pi_max=0.125)
-    assert count_pairs(columns, None, np.array([0, 0.125, 0.25]), 0.125).tolist() == [0, 2]
+    assert count_pairs(columns, None, np.array([0, 0.125, 0.25]), 0.125)[0, 0].tolist() == [3, 2]  # with themselves
     spheres = SphereSums(points[:1], np.array([0.125]))
     spheres.add(points[np.argsort(hilbert_keys(points))], np.ones(3, np.int64))
     assert spheres.sums.tolist() == [[1]]

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import popengine as pe
-from popengine.config import Cluster
+from popengine.config.run import Cluster
 from popengine.execution.progress import reporting_to
 from popengine.pipeline import cluster
 from popengine.statistics import pair_counts
@@ -24,7 +24,13 @@ def whole_job(folder, forest, network, chunk_rows):
         for number, (model, mode) in enumerate([(forest, "draw"), (forest, "mean"), (network, None)])
     ]
     wp = pe.wp(catalogues[0], rp_edges=[0, 1, 27], pi_max=27, where={"stellar_mass": (1e8, None)})
-    return catalogues, [wp, pe.mass_function(catalogues[0], log_edges=np.arange(7, 12))]
+    shifted = pe.wp(catalogues[0], rp_edges=[1, 3], pi_max=2, cross={"mass": (1e11, None)}, redshift_space=True)
+    names = ("mass_metallicity", "passive_fraction")
+    others = [
+        pe.xi(catalogues[0], r_edges=[1, 9]),
+        *(pe.scaling_relation(catalogues[0], n, log_edges=[8, 9, 10]) for n in names),
+    ]
+    return catalogues, [wp, shifted, pe.mass_function(catalogues[0], log_edges=np.arange(7, 12)), *others]
 
 
 def test_results_are_identical_for_any_scheduler_workers_and_chunks(client, forest, network, tmp_path, monkeypatch):

@@ -7,9 +7,10 @@ import yaml
 from astropy.table import Table
 
 import popengine as pe
-from popengine.config import load_config
+from popengine.config.run import load_config
 from popengine.pipeline.planning import Plan
 from popengine.training import fitting
+from tests.particle_writers import as_members, write_eagle
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -61,7 +62,9 @@ def stamps(folder):
 
 def test_a_run_writes_what_the_functions_return(write, tmp_path):
     results, out = pe.run(write()), tmp_path / "out"
-    assert {path.name for path in (out / "figures").iterdir()} == {"mass_function.png", "wp.png"}
+    assert {path.name for path in (out / "figures").iterdir()} == {
+        f"{name}.{kind}" for name in ("slice", "mass_function", "wp") for kind in ("png", "pdf")
+    }
     for name in ("forest", "network"):
         galaxies = pe.open_catalogue(out / "galaxies" / f"{name}.zarr")
         predicted = pe.load_model(out / "models" / f"{name}.model").predict(results.halos)
@@ -117,12 +120,18 @@ def test_a_run_can_use_a_catalogue_particles_and_a_model_where_they_are(write, t
         ({"statistics.wp.rp_edges.low": 0.1}, "rp_edges: 0.1 has no unit"),
         ({"statistics.wp.rp_edges.bin": 3}, "exactly the keys low, high, bins"),
         ({"statistics.wp.samples.none": {"stellar_mass": [1e10, None]}}, "samples.none: stellar_mass: .* no unit"),
-        ({"statistics.wp.samples.none": {"gas_mass": [0, None]}}, "sample none of forest: .*gas_mass"),
-        ({"statistics.truth": True}, "for truth: .*needs stellar_mass"),
+        ({"statistics.wp.samples.none": {"gas_mass": [0, None]}}, "statistics.wp: It needs gas_mass"),
+        ({"statistics.truth": True}, "needs stellar_mass, which truth lacks"),
         ({"statistics.mass_function.log_edges": [9, 8]}, "increasing"),
         ({"densities.radii": [2]}, "densities.radii.0: 2 has no unit"),
         ({"densities.radii": ["2 Msun"]}, "convertible to Mpc"),
         ({"densities.radii": ["3 Mpc"]}, "Add 2 Mpc to densities.radii"),
+        ({"statistics.wp.jackknife": 10}, "square number"),
+        ({"statistics.relations": ["mass_metalicity"]}, "Did you mean mass_metallicity"),
+        ({"statistics.relations": {"mine": {"y": "sfr"}}}, "relations.mine: .*needs log_edges"),
+        ({"statistics.relations": {"WP": {"y": "sfr", "log_edges": [8, 9]}}}, "name WP is taken"),
+        ({"observations": [{"statistic": "wp", "source": "a", "x": {"column": 1}}]}, "x.unit is missing"),
+        ({"observations": ["baldry2012"], "statistics.mass_function": None}, "observations.0: There is no statistic"),
         ({"halos.partial": True}, "densities: .*partial"),
         ({"halos.source": "a.csv"}, "exactly one of source and synthetic"),
         ({"halos": {"source": "absent.csv"}}, "halos: No file matches"),
@@ -133,7 +142,7 @@ def test_a_run_can_use_a_catalogue_particles_and_a_model_where_they_are(write, t
         ({"halos.provenance": {"particle_mass": 1e8}}, "no unit"),
         ({"densities.tracers": {"synthetic": {"box_size": "40 Mpc"}}}, "tracers for both or for neither"),
         ({"models.forest": {"load": "absent.model"}}, "no model file"),
-        ({"models": {"../up": {"load": "a"}}}, "a model's name"),
+        ({"models": {"../up": {"load": "a"}}}, "a name must be"),
         ({"models": ["forest"]}, "models: .*dictionary"),
     ],
 )
@@ -166,7 +175,15 @@ def test_a_file_that_is_no_config_is_refused(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    "theirs", ["results/forest.wp.ecsv", "figures/wp.png", "models/network.model", "galaxies/forest.zarr/notes.txt"]
+    "theirs",
+    [
+        "results/forest.wp.ecsv",
+        "figures/wp.png",
+        "figures/wp.pdf",
+        "report.html",
+        "models/network.model",
+        "galaxies/forest.zarr/notes.txt",
+    ],
 )
 def test_a_users_file_in_the_way_stops_the_run_before_it_starts(write, tmp_path, theirs):
     path = tmp_path / "out" / theirs
@@ -249,3 +266,72 @@ def test_a_model_refuses_before_the_densities_are_computed(write, tmp_path):
     with pytest.raises(pe.InputError, match=r"models\.forest: .*vmax is \+3"):
         pe.run(write({"models.forest.rescale": {"vmax": 1050}}))
     assert not (tmp_path / "out" / "densities.zarr").exists()
+
+
+def test_the_report_is_self_contained_and_users_text_stays_text(write, tmp_path, corrfunc):
+    hostile, edges = "<script>alert(1)</script>", {"low": "1 Mpc", "high": "9 Mpc", "bins": 3}
+    (tmp_path / "seen.txt").write_text("9 0.5\n10 0.6\n")
+    observed = {"statistic": "passive_fraction", "source": "seen.txt", "label": hostile}
+    changes = {
+        "halos.synthetic.galaxies": True,
+        "statistics.wp.samples": {hostile: {"stellar_mass": ["1e9 Msun", None]}},
+        "statistics.truth_from": {"synthetic": {"box_size": "35 Mpc", "galaxies": True, "seed": 8}},
+        "statistics.xi": {"r_edges": edges, "cross": {"is_satellite": True}},
+        "statistics.multipoles": {"s_edges": edges, "where": {"mass": ["1e11 Msun", None]}},
+        "statistics.mass_functions": {"haloes": {"column": "mass", "log_edges": [20, 21]}},
+        "statistics.relations": {
+            "passive_fraction": None,
+            "mass_metallicity": None,
+            "mine": {"y": "vmax", "log_edges": [8, 9]},
+        },
+        "observations": [
+            "baldry2012",
+            observed | {"x": {"column": 1, "unit": "Msun", "log": True}, "y": {"column": 2, "unit": ""}},
+        ],
+    }
+    tables = pe.run(write(changes)).tables
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert page.count('src="data:image/png') == page.count("src=") == 1 + len(tables) == 9
+    assert all(text in page for text in ["SYNTHETIC", "outside the selection", "Pearson", "numba", "populate forest"])
+    assert list(tables["mass_metallicity"]) == ["truth"]  # the box's own metallicities are no model's
+    assert "mass_metallicity leaves out forest" in page
+    assert tables["wp"]["truth"].meta["box_size"] == 35
+    assert Table.read(tmp_path / "out" / "results" / "forest.xi.ecsv")["covariance"].shape == (3, 3)
+
+
+def test_the_papers_config_runs_on_synthetic_stand_ins(data, tmp_path):
+    folder, pair = tmp_path / "data", pe.synthetic_pair(box_size=20)
+
+    def ingest(table, name, **options):
+        columns = {column: table[column] for column in table.keys()}  # noqa: SIM118
+        at = {"redshift": 0.101, "cosmology": {"h": 0.6777}, "provenance": {"synthetic": True}}
+        return pe.ingest(columns, folder / f"{name}.zarr", **{"box_size": 20} | at | options)
+
+    box = ingest(pe.synthetic_box(tmp_path / "box", box_size=240), "pmillennium", box_size=240)
+    for run in ("dmo", "hydro"):
+        ingest(getattr(pair, run), f"L050AGN/{run}")
+        write_eagle(folder / "L050AGN" / run, as_members(getattr(pair, f"{run}_particles")), run == "hydro")
+    clusters = pe.synthetic_training_table(box_size=10, clusters=30)
+    for number, host in enumerate(np.unique(clusters["host_m200c"])[-30:]):
+        members = clusters[clusters["host_m200c"] == host]
+        ingest(
+            members[np.argsort(-members["mass"])[np.unique(np.geomspace(1, len(members), 40).astype(int) - 1)]],
+            f"zooms/{number}",
+            zoom=True,
+        )
+
+    results = run_shipped("lovell2022.yaml", data, tmp_path)
+    model, wp = results.models["paper"], results.tables["wp"]["paper"]
+    assert results.halos.path == box.path
+    assert (len(model.simulations), len(model.features), len(model.description.training.search.r2)) == (31, 8, 64)
+    assert (wp.meta["mode"], wp.meta["redshift_space"], wp.meta["pi_max"]) == (
+        "mean",
+        False,
+        pytest.approx(20 / 0.6777),
+    )
+    np.testing.assert_allclose(wp["low"][:17].value, np.logspace(-1.5, 2.1, 19)[:17], rtol=1e-5)
+    assert wp.meta["samples"]["GAMA 10.0"]["where"]["stellar_mass"][0] == pytest.approx(1e10 / 0.6777**2)
+    assert (wp["wp_error"][wp["note"] == "ok"] > 0).all()
+    assert len(list((results.output / "figures").glob("*.pdf"))) == 6

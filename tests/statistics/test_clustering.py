@@ -48,6 +48,7 @@ def test_pieces_out_of_reach_are_not_met_and_nothing_is_lost(ingest, monkeypatch
     whole = pe.wp(galaxies, **options)
     meetings, met = pair_counts._meetings, []
     monkeypatch.setattr(pair_counts, "PIECE_ROWS", 2000)
+    monkeypatch.setattr("popengine.execution.chunks._TASKS_PER_THREAD", 99)
     monkeypatch.setattr(pair_counts, "_meetings", lambda *args: met.extend(meetings(*args)) or met)
     np.testing.assert_array_equal(pe.wp(galaxies, **options)["pairs"], whole["pairs"])
     assert 70 < len(met) < 70 * 71 / 2 * 0.6
@@ -60,6 +61,9 @@ def test_tiny_samples_give_a_well_formed_table(ingest, count, pairs):
     assert found["pairs"].tolist() == [pairs, 0]
     expected = [10 * (1e6 / (np.pi * 3.75 * 10) - 1), -10] if count == 2 else [np.nan, np.nan]
     np.testing.assert_allclose(found["wp"].value, expected)
+    assert list(found["note"]) == (["ok", "no pairs"] if count == 2 else ["too few galaxies"] * 2)
+    assert np.isfinite(found["covariance"]).all()
+    assert (np.isnan(found["wp_error"]) == (count < 2)).all()
 
 
 @pytest.mark.parametrize("spread", [0, 0.01])
@@ -107,6 +111,9 @@ def test_real_eagle_positions_equal_corrfunc_in_double_precision(data, corrfunc,
         ({"rp_edges": [2, 2]}, "increasing"),
         ({"rp_edges": 2}, "from 2 to"),
         ({"rp_edges": {"low": 0, "high": 2, "bins": 3}}, "above zero"),
+        ({"jackknife": 10}, "square number"),
+        ({"jackknife": 1}, "square number"),
+        ({"where": {"mass": (1, 2)}, "samples": {"a": {}}}, "takes the place of `where`"),
         ({"axis": "w"}, "axis cannot be"),
         ({"counter": "halotools"}, "counter cannot be"),
     ],

@@ -1,0 +1,92 @@
+"""Jackknife replicates of a correlation function in a periodic box, with no random points.
+
+Leaving out a region gives the volume edges, so DD/RR - 1 no longer serves: it overstates errors up to fivefold.
+The replicates are Landy-Szalay, whose DR and RR come from geometry. A galaxy's DR with a region is the share of its
+annulus (or shell) that lies in the region. A replicate drops the pairs within its region, and a share of those that
+cross the region's border (Mohammad & Percival 2022).
+"""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+CELLS_ACROSS_REGION = 32  # of the grid on which galaxies are placed for DR
+_RADII, _ANGLES, _LATITUDES = 6, 24, 6  # of the quadrature over a bin
+
+
+class RegionCounts(NamedTuple):
+    """Of two samples, which may be one."""
+
+    own: np.ndarray  # (regions, bins) pairs with both galaxies in the region
+    crossing: np.ndarray  # (regions, bins) pairs with just one in it
+    grids: np.ndarray  # (2, cells) galaxies of each sample in each cell of the fine grid
+    shared: np.ndarray  # (regions,) galaxies that are in both samples, and so do not pair with themselves
+
+
+def by_region(grid: np.ndarray, across: int) -> np.ndarray:
+    """The last axis, a whole square grid, as (regions, cells of a region)."""
+    cells = round(grid.shape[-1] ** 0.5) // across
+    blocks = grid.reshape(*grid.shape[:-1], across, cells, across, cells).swapaxes(-3, -2)
+    return blocks.reshape(*grid.shape[:-1], across**2, cells**2)
+
+
+def xi_replicates(counts: RegionCounts, edges: np.ndarray, shares: np.ndarray, *, spherical: bool) -> np.ndarray:
+    """(bins, regions). `edges` are fractions of the box, and `shares` are the bins' volumes over the box's.
+
+    They are NaN if some region holds every pair that there could be.
+    """
+    regions = len(counts.own)
+    across, dropped = round(regions**0.5), regions / (2 + 2**0.5 * (regions - 1))
+
+    def remaining(whole: np.ndarray | float, own: np.ndarray | float, crossing: np.ndarray | float) -> np.ndarray:
+        return np.asarray(whole - own - dropped * crossing)
+
+    def possible(one: np.ndarray | float, other: np.ndarray | float) -> np.ndarray:
+        """The share of all pairs that remains, given each sample's share in the region."""
+        return remaining(1, one * other, one * (1 - other) + other * (1 - one))
+
+    galaxies = by_region(counts.grids, across).astype(np.float64)
+    in_region = galaxies.sum(axis=2, keepdims=True)
+    totals = in_region.sum(axis=1, keepdims=True)
+    fractions = in_region / totals
+    pairs = totals.prod() * possible(*fractions) - (counts.shared.sum() - counts.shared[:, None])
+    whole = counts.own.sum(axis=0) + counts.crossing.sum(axis=0) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        dd = remaining(whole, counts.own, counts.crossing) / np.where(pairs > 0.1, pairs, np.nan) / shares
+
+    overlaps = _overlaps(tuple(edges), across, spherical)
+    stays = overlaps[:, 0].mean(axis=1)
+    rr = remaining(1, stays / regions, 2 * (1 - stays) / regions) / possible(1 / regions, 1 / regions)
+    # The region at an offset from each region, for each offset.
+    x, y = np.divmod(np.arange(regions), across)
+    at_offset = (x[:, None] + x) % across * across + (y[:, None] + y) % across
+    drs = []
+    for grid, fraction in zip(galaxies / totals, fractions, strict=True):
+        reaching = overlaps @ grid.T  # (bins, offset, region of the galaxies)
+        own, into = reaching[:, 0].T, reaching[:, np.arange(regions), at_offset].sum(axis=2).T
+        drs.append(remaining(1, own, fraction - own + into - own) / possible(fraction, 1 / regions))
+    return ((dd - drs[0] - drs[1] + rr) / rr).T
+
+
+@lru_cache(maxsize=4)
+def _overlaps(edges: tuple[float, ...], across: int, spherical: bool) -> np.ndarray:
+    """(bins, regions, cells): the share of a bin, around a point anywhere in a cell, that lies in the first region."""
+    cells = across * CELLS_ACROSS_REGION
+    angles = (np.arange(_ANGLES) + 0.5) * 2 * np.pi / _ANGLES
+    # A shell is uniform in the cosine of latitude, and only its shadow on the plane matters.
+    shadows = np.sqrt(1 - ((np.arange(_LATITUDES) + 0.5) / _LATITUDES) ** 2) if spherical else np.ones(1)
+    power, found = 3 if spherical else 2, []
+    for low, high in pairwise(edges):
+        radii = (low**power + (high**power - low**power) * (np.arange(_RADII) + 0.5) / _RADII) ** (1 / power)
+        steps = np.outer(radii, shadows).reshape(-1, 1) * cells
+        along_x, along_y = (_inside(np.ravel(steps * turn(angles)), cells) for turn in (np.cos, np.sin))
+        found.append((along_x.T @ along_y).ravel() / len(along_x))
+    return by_region(np.array(found), across)
+
+
+def _inside(steps: np.ndarray, cells: int) -> np.ndarray:
+    """(steps, cells): the share of each cell that lies in the first region, along one axis, after each step."""
+    start = (np.arange(cells) + steps[:, None] + 1) % cells - 1
+    return np.clip(np.minimum(start + 1, CELLS_ACROSS_REGION) - np.maximum(start, 0), 0, 1)

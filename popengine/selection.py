@@ -69,8 +69,10 @@ def selected(ranges: Ranges, read: Callable[[str], np.ndarray], rows: int) -> np
 
 def describe(ranges: Ranges) -> str:
     """As in "1e+10 <= mass < 1e+11"."""
-    parts = [
-        ("" if low is None else f"{low:.4g} <= ") + name + ("" if high is None else f" < {high:.4g}")
-        for name, (low, high) in ranges.items()
-    ]
-    return ", ".join(parts) or "all"
+    return ", ".join(_described(name, *bounds) for name, bounds in ranges.items()) or "all"
+
+
+def _described(name: str, low: float | None, high: float | None) -> str:
+    if name.startswith("is_") and (low, high) in [(1, None), (0, 1)]:
+        return name if low else f"not {name}"
+    return ("" if low is None else f"{low:.4g} <= ") + name + ("" if high is None else f" < {high:.4g}")

@@ -21,7 +21,7 @@ models:
       tables:
         - synthetic: {box_size: 100 Mpc, seed: 3, galaxies: true}
       features: [mass, vmax, is_satellite, density_2mpc]
-      targets: [stellar_mass]
+      targets: [stellar_mass, black_hole_mass, sfr, metallicity]
 
 statistics:
   mass_function:

@@ -14,7 +14,7 @@ from popengine.catalogue.reading import Catalogue
 from popengine.config.run import Config, load_config
 from popengine.config.sections import TRUTH, validated
 from popengine.environment.density import densities
-from popengine.errors import under
+from popengine.errors import listed, under
 from popengine.files import PathLike
 from popengine.models.compatibility import compare
 from popengine.models.model import Model
@@ -129,10 +129,9 @@ def _report(plan: Plan, results: Results) -> None:
             for name, planned in plan.models.items()
         },
         notes=[
-            f"{statistic} leaves out {name}, which does not predict all that it needs."
-            for statistic, measurement in plan.measurements.items()
+            f"Model {name} is left out of {listed(missing)}, since it does not predict all that is needed."
             for name in plan.models
-            if name not in measurement.subjects
+            if (missing := [statistic for statistic, own in plan.measurements.items() if name not in own.subjects])
         ],
         settings=plan.config.model_dump(mode="json", exclude_unset=True, fallback=str),
         seconds=results.seconds,

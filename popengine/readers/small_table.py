@@ -30,7 +30,9 @@ def read_columns(path: Path, wanted: Sequence[int | str]) -> list[np.ndarray]:
     if stray := [number for number, row in cells[:first] if _is_data(row) and len(row) > 1]:
         raise InputError(f"Line {stray[0]} of {path.name} has other columns than its last line, line {cells[-1][0]}.")
     above = [split(uncommented(line), separator) for number, line in lines if number < cells[first][0]]
-    header = next((names for names in reversed(above) if len(names) == len(cells[first][1]) and any(names)), [])
+    named = {folded(column) for column in wanted if isinstance(column, str)}
+    fitting = [names[:width] for names in above if len(names) >= width]
+    header = max(fitting, key=lambda names: len(named & set(map(folded, names))), default=[])
     return [_column(path, cells[first:], _place(path, column, header, len(cells[first][1]))) for column in wanted]
 
 

@@ -15,8 +15,8 @@ _SEPARATORS = ",;\t| "  # a space stands for any run of blanks
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "nan", "NaN", "NAN", "-nan", "--"]
 NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
-NOT_A_ROW = rb"[ \t,;|]*+(?:\"?#[^\n]*+)?\r?"
-"""A line that is empty, holds only separators, or is a comment."""
+NOT_A_ROW = rb"[ \t,;|]*+(?:\"?#(?!N/A|NAME\?|[A-Z/0]+!)[^\n]*+)?\r?"
+"""A line that is empty, holds only separators, or is a comment. A spreadsheet's #DIV/0! is no comment."""
 
 
 class Layout(NamedTuple):

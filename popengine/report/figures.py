@@ -21,7 +21,7 @@ _FEW = 10  # galaxies or distinct pairs in a bin, below which the paper dots its
 _MOSTLY = 0.5  # the extrapolated share from which a point is marked
 _SYMBOLS = {
     "stellar_mass": r"$M_\star$",
-    "black_hole_mass": r"$M_\bullet$",
+    "black_hole_mass": r"$M_\mathrm{BH}$",
     "host_m200c": r"$M_{200c}$",
     "metallicity": r"$Z_\star$",
     "ssfr": "sSFR",

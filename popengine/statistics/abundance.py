@@ -15,6 +15,8 @@ from popengine.statistics.binning import Binning
 from popengine.statistics.regions import covariance_of, grid_cells, regions_across
 from popengine.statistics.sample import Sample
 
+_CORRELATED = 50.0  # Mpc, over which the numbers of galaxies rise and fall together
+
 
 def mass_function(
     galaxies: CatalogueLike,
@@ -38,7 +40,7 @@ def mass_function(
     where
         Count only rows in these half-open ranges, as in ``{"ssfr": (1e-11, None)}``.
     jackknife
-        A square number of regions, "auto" (usually 64), or 0 for Poisson errors alone.
+        A square number of regions, "auto" (16 to 64), or 0 for Poisson errors alone.
 
     Returns
     -------
@@ -51,7 +53,7 @@ def mass_function(
     binning = Binning.of(galaxies, where, column, log_edges)
     catalogue, edges = binning.sample.catalogue, binning.log_edges
     catalogue.header.check_periodic(needed_by="a mass function")
-    across = regions_across(jackknife, bins=binning.bins)
+    across = regions_across(jackknife, bins=binning.bins, reach=_CORRELATED / catalogue.box_size)
     tally, by_region = _summed(binning, partial(_count_by_region, binning, across), (binning.bins, across**2))
     counts = by_region.sum(axis=1)
     per_galaxy = 1 / (catalogue.box_size**3 * np.diff(edges)) / (u.Mpc**3 * u.dex)

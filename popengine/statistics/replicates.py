@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 CELLS_ACROSS_REGION = 32  # of the grid on which galaxies are placed for DR
-_RADII, _ANGLES, _LATITUDES = 6, 24, 6  # of the quadrature over a bin
+_RADII, _ANGLES = 16, 16  # of the quadrature over a quarter of a bin
 
 
 class RegionCounts(NamedTuple):
@@ -74,19 +74,22 @@ def xi_replicates(counts: RegionCounts, edges: np.ndarray, shares: np.ndarray, *
 def _overlaps(edges: tuple[float, ...], across: int, spherical: bool) -> np.ndarray:
     """(bins, regions, cells): the share of a bin, around a point anywhere in a cell, that lies in the first region."""
     cells = across * CELLS_ACROSS_REGION
-    angles = (np.arange(_ANGLES) + 0.5) * 2 * np.pi / _ANGLES
+    angles, power, found = _midpoints(_ANGLES) * np.pi / 2, 3 if spherical else 2, []
     # A shell is uniform in the cosine of latitude, and only its shadow on the plane matters.
-    shadows = np.sqrt(1 - ((np.arange(_LATITUDES) + 0.5) / _LATITUDES) ** 2) if spherical else np.ones(1)
-    power, found = 3 if spherical else 2, []
+    shadows = np.sqrt(1 - _midpoints(32) ** 2) if spherical else 1
     for low, high in pairwise(edges):
-        radii = (low**power + (high**power - low**power) * (np.arange(_RADII) + 0.5) / _RADII) ** (1 / power)
-        steps = np.outer(radii, shadows).reshape(-1, 1) * cells
+        radii = np.outer((low**power + (high**power - low**power) * _midpoints(128)) ** (1 / power), shadows)
+        steps = np.quantile(radii, _midpoints(_RADII))[:, None] * cells
         along_x, along_y = (_inside(np.ravel(steps * turn(angles)), cells) for turn in (np.cos, np.sin))
         found.append((along_x.T @ along_y).ravel() / len(along_x))
     return by_region(np.array(found), across)
 
 
+def _midpoints(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) / count
+
+
 def _inside(steps: np.ndarray, cells: int) -> np.ndarray:
-    """(steps, cells): the share of each cell that lies in the first region, along one axis, after each step."""
-    start = (np.arange(cells) + steps[:, None] + 1) % cells - 1
-    return np.clip(np.minimum(start + 1, CELLS_ACROSS_REGION) - np.maximum(start, 0), 0, 1)
+    """(steps, cells): the share of each cell that lies in the first region, along one axis, after a step either way."""
+    start = (np.arange(cells) + np.array([steps, -steps])[..., None] + 1) % cells - 1
+    return np.clip(np.minimum(start + 1, CELLS_ACROSS_REGION) - np.maximum(start, 0), 0, 1).mean(axis=0)

@@ -296,7 +296,7 @@ def test_the_report_is_self_contained_and_users_text_stays_text(write, tmp_path,
     assert page.count('src="data:image/png') == page.count("src=") == 1 + len(tables) == 9
     assert all(text in page for text in ["SYNTHETIC", "outside the selection", "Pearson", "numba", "populate forest"])
     assert list(tables["mass_metallicity"]) == ["truth"]  # the box's own metallicities are no model's
-    assert "mass_metallicity leaves out forest" in page
+    assert "forest is left out of mass_metallicity" in page
     assert tables["wp"]["truth"].meta["box_size"] == 35
     assert Table.read(tmp_path / "out" / "results" / "forest.xi.ecsv")["covariance"].shape == (3, 3)
 

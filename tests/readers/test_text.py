@@ -74,6 +74,7 @@ def test_a_mapping_chooses_the_columns(ingest, write):
     [
         (CLEAN + "\n6,1,2,3,lots,0\n", "mass holds 'lots' on line 6 of halos.csv"),
         (CLEAN.replace("1.5", "1.5.2"), "x holds '1.5.2' on line 2"),
+        (CLEAN + "#REF!,1,2,3,4,0\n", "id holds '#REF!' on line 5"),
         (CLEAN + "6,1,2", "3 cells on line 5"),
         (CLEAN + HEADER + ROWS[0], "holds 'id' on line 5"),
         (CLEAN + "# note\n6,1,,3,1,0\n", r"position \(x, y, z\) is .* line 6"),

@@ -21,6 +21,8 @@ CLEAN = "mass,phi,error\n9.5,0.01,1e-3\n10.5,,2e-4\n11,0.002,0.001\n"
         "# " + CLEAN.replace(",,", ",nan,").replace(",", "  "),
         CLEAN.replace(",", "\t").replace("3\n", "3\t\n"),
         CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("error\n", "error\ndex,1/Mpc3,1/Mpc3\n"),
     ],
 )
 def test_a_table_is_read_however_it_was_saved(tmp_path, text):

@@ -22,7 +22,6 @@ from threadpoolctl import threadpool_limits
 
 import popengine as pe
 from benchmarks.measuring import print_machine, print_row, timed
-from popengine.columns import PAPER_FEATURES, PAPER_TARGETS
 from popengine.models.variables import standardised
 from popengine.training import fitting
 
@@ -58,19 +57,18 @@ def density_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
     )
 
 
-def model_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
+def forest_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
+    paper = {"params": {"min_samples_leaf": 4, "min_samples_split": 15}}
     large = pe.synthetic_training_table(box_size=150, clusters=100)
-    paper = {"min_samples_leaf": 4, "min_samples_split": 15}
-    small = pe.synthetic_training_table()
-    for job, table, options in [
-        ("forest, 45 trees of 300,000 haloes", large, {"params": paper}),
-        ("forest, 45 trees of 25,000 haloes", small, {}),
-        ("network, 4-45-1", small, {"kind": "ann", "features": PAPER_FEATURES[:4], "targets": PAPER_TARGETS[:1]}),
-        ("network, 8-45-6", small, {"kind": "ann"}),
-    ]:
-        yield from _model_races(
-            job, table, {"features": PAPER_FEATURES, "targets": PAPER_TARGETS} | options, halos, new_path
-        )
+    yield from _model_races("forest, 45 trees of 300,000 haloes", large, paper, halos, new_path)
+    yield from _model_races("forest, 45 trees of 25,000 haloes", pe.synthetic_training_table(), {}, halos, new_path)
+
+
+def network_races(halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
+    table, four = pe.synthetic_training_table(), ["mass", "vmax", "vmax_radius", "half_mass_radius"]
+    small = {"kind": "ann", "features": four, "targets": ["stellar_mass"]}
+    yield from _model_races("network, 4-45-1", table, small, halos, new_path)
+    yield from _model_races("network, 8-45-6", table, {"kind": "ann"}, halos, new_path)
 
 
 def _model_races(job: str, table: Any, options: dict, halos: pe.Catalogue, new_path: NewPath) -> Iterator[Race]:
@@ -90,7 +88,7 @@ def _model_races(job: str, table: Any, options: dict, halos: pe.Catalogue, new_p
 
     if model.kind == "ann":
         inputs = inputs.astype(np.float64)  # as scikit-learn's own scalers leave a table
-    for mode in sorted(model.modes, reverse=True):
+    for mode in ("mean", "draw") if model.kind == "ert" else ("mean",):
         yield Race(
             f"{job}, {mode}",
             peer,
@@ -113,7 +111,9 @@ def _model_races(job: str, table: Any, options: dict, halos: pe.Catalogue, new_p
                     target.restore(values)
             return np.concatenate(blocks)
 
-        yield Race(f"{job}, in memory", f"{peer}, tuned", len(halos), lambda: model.predict(columns), tuned, agree)
+        in_memory = partial(model.predict, columns, mode="mean")
+        yield Race(f"{job}, in memory", peer, len(halos), in_memory, lambda: estimator.predict(inputs), agree)
+        yield Race(f"{job}, in memory", f"{peer}, tuned", len(halos), in_memory, tuned, agree)
 
 
 def wp_races(halos: pe.Catalogue) -> Iterator[Race]:
@@ -160,7 +160,7 @@ def report(race: Race, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["densities", "models", "wp"], help="of densities, models and wp")
+    parser.add_argument("jobs", nargs="*", help="of densities, forest, network and pairs; by default all")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     print_machine("scipy", "scikit-learn", "Corrfunc")
@@ -168,12 +168,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         new_path = (Path(folder, f"{number}.zarr") for number in itertools.count()).__next__
         halos = pe.synthetic_box(new_path(), box_size=225, seed=11)
+        large = pe.synthetic_box(new_path(), box_size=400, seed=12)
         races = {
             "densities": lambda: density_races(halos, new_path),
-            "models": lambda: model_races(halos, new_path),
-            "wp": lambda: wp_races(pe.synthetic_box(new_path(), box_size=400, seed=12)),
+            "forest": lambda: forest_races(halos, new_path),
+            "network": lambda: network_races(large, new_path),
+            "pairs": lambda: wp_races(large),
         }
-        for job in arguments.jobs:
+        for job in arguments.jobs or races:
             for race in races[job]():
                 report(race, arguments.repeats)
 

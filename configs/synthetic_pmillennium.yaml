@@ -1,5 +1,5 @@
 # A SYNTHETIC stand-in for P-Millennium: 45 million subhaloes, in the bins of Lovell et al. (2022), figure 8.
-# It needs 9 GB of disk while it sorts, and keeps 5 GB.
+# It needs about 5 GB of disk.
 output: ../runs/synthetic_pmillennium
 
 cluster: {workers: 2, memory_limit: 3GB}

@@ -23,9 +23,13 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch):
     assert (names["wp"]["wp"].value > 0).all()
 
 
-def test_the_manuals_config_is_valid():
-    (text,) = blocks(ROOT / "docs" / "config.md", "yaml")
-    assert list(validated(Config, yaml.safe_load(text)).models) == ["eagle", "tng"]
+def test_the_manuals_configs_are_valid():
+    config, tables, observations = (
+        yaml.safe_load(*blocks(ROOT / "docs" / f"{page}.md", "yaml")) for page in ("config", "training", "statistics")
+    )
+    config["models"]["tng"]["train"] |= tables
+    checked = validated(Config, config | observations)
+    assert (len(checked.models["tng"].train.tables), len(checked.observations)) == (2, 3)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

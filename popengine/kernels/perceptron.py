@@ -14,7 +14,6 @@ from popengine.kernels.lanes import WIDTH, broadcast, full, load, multiply_add, 
 
 ACTIVATIONS = ("identity", "relu", "tanh", "logistic")
 _IDENTITY, _RELU, _TANH = range(3)
-_UNITS_ABREAST = 4  # independent sums, to hide the latency of a multiply-add
 
 
 # tanh(x) / x as a ratio of quartics in x^2, highest power first: a minimax fit up to `_SATURATED`, where tanh is 1
@@ -24,44 +23,69 @@ _BELOW = tuple(map(np.float32, [8.13724635e-07, 0.000334744909, 0.0260194178, 0.
 _SATURATED = 8.5
 
 
-def forward(inputs: np.ndarray, layers: Sequence[np.ndarray], activations: Sequence[str]) -> np.ndarray:
-    """(inputs, N) float32 to (outputs, N). A layer is (its inputs + 1, units), the biases last."""
-    widened = [np.pad(layer, [(0, 0), (0, -layer.shape[1] % _UNITS_ABREAST)]) for layer in layers]
-    weights = np.concatenate([layer.ravel() for layer in widened], dtype=np.float32)
-    kinds = map(ACTIVATIONS.index, activations)
-    plan = np.array([(len(w) - 1, w.shape[1], kind) for w, kind in zip(widened, kinds, strict=True)])
-    whole = padded(inputs)
-    outputs = np.empty((layers[-1].shape[1], whole.shape[1]), np.float32)
-    _forward(whole, weights, plan, outputs, np.empty((2, plan[:, :2].max() * WIDTH), np.float32))
-    return outputs[:, : inputs.shape[1]]
+class Perceptron:
+    """A layer is (its inputs + 1, units), the biases last."""
+
+    def __init__(self, layers: Sequence[np.ndarray], activations: Sequence[str]) -> None:
+        # Unit by unit, so that one unit's weights are consecutive.
+        self._weights = np.concatenate([layer.T.ravel() for layer in layers], dtype=np.float32)
+        kinds = map(ACTIVATIONS.index, activations)
+        self._plan = np.array([(len(w) - 1, w.shape[1], kind) for w, kind in zip(layers, kinds, strict=True)])
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """(inputs, N) float32 to (outputs, N)."""
+        whole = padded(inputs) if inputs.shape[1] % WIDTH else np.ascontiguousarray(inputs)
+        outputs = np.empty((self._plan[-1, 1], whole.shape[1]), np.float32)
+        _forward(whole, self._weights, self._plan, outputs, np.empty((2, self._plan[:, :2].max() * WIDTH), np.float32))
+        return outputs[:, : inputs.shape[1]]
 
 
 @kernel
 def _forward(inputs: np.ndarray, weights: np.ndarray, plan: np.ndarray, outputs: np.ndarray, work: Any) -> None:
+    """There are always four sums in flight, which hides the latency of a multiply-add."""
     count = inputs.shape[1]
     for first in range(0, count, WIDTH):
-        source, target, offset = 0, work.shape[1], 0
+        source, target, at = 0, work.shape[1], 0
         for unit in range(len(inputs)):
             store(work, unit * WIDTH, load(inputs, unit * count + first))
         for layer in range(len(plan)):
             feeds, units, activation = plan[layer, 0], plan[layer, 1], plan[layer, 2]
-            for unit in range(0, units, _UNITS_ABREAST):
-                at = offset + feeds * units + unit
-                a, b = broadcast(weights, at), broadcast(weights, at + 1)
-                c, d = broadcast(weights, at + 2), broadcast(weights, at + 3)
-                for feed in range(feeds):
-                    value, at = load(work, source + feed * WIDTH), offset + feed * units + unit
-                    a = multiply_add(value, broadcast(weights, at), a)
-                    b = multiply_add(value, broadcast(weights, at + 1), b)
-                    c = multiply_add(value, broadcast(weights, at + 2), c)
-                    d = multiply_add(value, broadcast(weights, at + 3), d)
+            for unit in range(0, units - 3, 4):
+                a, b, c, d = _four_sums(work, source, feeds, weights, at + unit * (feeds + 1))
                 store(work, target + unit * WIDTH, _activate(a, activation))
                 store(work, target + (unit + 1) * WIDTH, _activate(b, activation))
                 store(work, target + (unit + 2) * WIDTH, _activate(c, activation))
                 store(work, target + (unit + 3) * WIDTH, _activate(d, activation))
-            source, target, offset = target, source, offset + (feeds + 1) * units
+            for unit in range(units - units % 4, units):
+                total = _one_sum(work, source, feeds, weights, at + unit * (feeds + 1))
+                store(work, target + unit * WIDTH, _activate(total, activation))
+            source, target, at = target, source, at + (feeds + 1) * units
         for unit in range(len(outputs)):
             store(outputs, unit * count + first, load(work, source + unit * WIDTH))
+
+
+@helper
+def _four_sums(work: Any, source: int, feeds: int, weights: np.ndarray, at: int) -> Any:
+    step = feeds + 1
+    a, b = broadcast(weights, at + feeds), broadcast(weights, at + step + feeds)
+    c, d = broadcast(weights, at + 2 * step + feeds), broadcast(weights, at + 3 * step + feeds)
+    for feed in range(feeds):
+        value = load(work, source + feed * WIDTH)
+        a = multiply_add(value, broadcast(weights, at + feed), a)
+        b = multiply_add(value, broadcast(weights, at + step + feed), b)
+        c = multiply_add(value, broadcast(weights, at + 2 * step + feed), c)
+        d = multiply_add(value, broadcast(weights, at + 3 * step + feed), d)
+    return a, b, c, d
+
+
+@helper
+def _one_sum(work: Any, source: int, feeds: int, weights: np.ndarray, at: int) -> Any:
+    """The four parts of the sum take turns."""
+    a, b = broadcast(weights, at + feeds), full(np.float32(0))
+    c = d = b
+    for feed in range(feeds):
+        a, b, c, d = b, c, d, multiply_add(load(work, source + feed * WIDTH), broadcast(weights, at + feed), a)
+    return (a + b) + (c + d)
 
 
 @helper

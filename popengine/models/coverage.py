@@ -19,7 +19,7 @@ def mass_cells(mass: np.ndarray) -> np.ndarray:
     """From a float's exponent and first two bits, which cost far less than a logarithm."""
     with np.errstate(over="ignore"):
         bits = mass.astype(np.float32, copy=False).view(np.int32)
-    return np.clip((bits >> 21 & 1023) - 4 * 127, 0, _CELLS)
+    return ((bits >> 21 & 1023) - 4 * 127).clip(np.int32(0), np.int32(_CELLS))
 
 
 def _cells(columns: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -1,8 +1,10 @@
 """A multi-layer perceptron (Sullivan et al. 2018)."""
 
+from functools import cached_property
+
 import numpy as np
 
-from popengine.kernels.perceptron import ACTIVATIONS, forward
+from popengine.kernels.perceptron import ACTIVATIONS, Perceptron
 from popengine.models.arrays import checked_array
 from popengine.models.model import Model
 
@@ -12,9 +14,13 @@ class Network(Model):
 
     kind = "ann"
 
-    def standardised_mean(self, inputs: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _perceptron(self) -> Perceptron:
         activations = self.description.activations
-        return forward(inputs, [self.arrays[f"layer_{k}"] for k in range(len(activations))], activations)
+        return Perceptron([self.arrays[f"layer_{number}"] for number in range(len(activations))], activations)
+
+    def standardised_mean(self, inputs: np.ndarray) -> np.ndarray:
+        return self._perceptron(inputs)
 
     def _check_own_arrays(self) -> None:
         activations, width = self.description.activations, len(self.description.features)

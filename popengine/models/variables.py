@@ -60,6 +60,8 @@ class Variable(Record):
             return np.where(values == 0, 0, np.clip(values + by * self.scale, self.least, self.most))
 
     def _logarithm(self, values: np.ndarray) -> np.ndarray:
+        if self.sign > 0 and values.min(initial=1) > 0:
+            return np.log(np.ascontiguousarray(values))  # contiguous, or NumPy may round it another way
         magnitudes = values * self.sign
         magnitudes[(magnitudes <= 0) & (magnitudes > -np.inf)] = self.floor
         return np.log(magnitudes, out=magnitudes)

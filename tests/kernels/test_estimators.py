@@ -6,7 +6,7 @@ from sklearn.neural_network import MLPRegressor
 
 from popengine.kernels.decision import sortable
 from popengine.kernels.hashing import hashed
-from popengine.kernels.perceptron import ACTIVATIONS, forward
+from popengine.kernels.perceptron import ACTIVATIONS, Perceptron
 from popengine.models.description import Description
 from popengine.models.variables import Variable
 from popengine.training.copying import as_model
@@ -51,7 +51,7 @@ def test_the_network_equals_scikit_learns(activation, hidden):
 
 def test_tanh_is_right_to_single_precision_everywhere():
     x = np.float32([*np.linspace(-12, 12, 200_001), -1e30, 1e30])
-    found = forward(x[None], [np.float32([[1], [0]])], ["tanh"])[0]
+    found = Perceptron([np.float32([[1], [0]])], ["tanh"])(x[None])[0]
     assert np.abs(found - np.tanh(x.astype(float))).max() < 5e-7
 
 

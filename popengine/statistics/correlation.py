@@ -8,7 +8,7 @@ import numpy as np
 from astropy.table import QTable, vstack
 
 from popengine.catalogue.reading import Catalogue
-from popengine.errors import InputError
+from popengine.errors import InputError, under
 from popengine.selection import Where, describe
 from popengine.statistics.bins import Separations
 from popengine.statistics.counters import Counter
@@ -46,7 +46,8 @@ def correlate(
     if samples is not None and (where or not isinstance(samples, Mapping) or not 0 < len(samples) <= MAX_SAMPLES):
         raise InputError(f"samples must map 1 to {MAX_SAMPLES} names to selections, and takes the place of `where`.")
     chosen = {name: Sample.of(catalogue, own) for name, own in (samples or {"": where or {}}).items()}
-    partner = None if cross is None else Sample.of(catalogue, cross)
+    with under("cross"):
+        partner = None if cross is None else Sample.of(catalogue, cross)
     sightline = Sightline.along(axis, catalogue.header, redshift_space=redshift_space)
     if redshift_space:
         catalogue.require(["velocity"], needed_by="Redshift space")
@@ -64,7 +65,7 @@ def correlate(
         chosen.items(), count_samples(list(chosen.values()), partner, counting, sightline), strict=True
     ):
         if not counts.possible:
-            logger.warning("%s is undefined: too few galaxies have %s.", statistic, describe(sample.ranges))
+            logger.warning("%s is undefined: the sample (%s) has too few galaxies.", statistic, describe(sample.ranges))
         own, other = counts.tallies
         if partner:
             settings |= {"cross": partner.plain_ranges, "cross_galaxies": other.members}

@@ -56,33 +56,31 @@ def xi_replicates(counts: RegionCounts, edges: np.ndarray, shares: np.ndarray, *
     with np.errstate(divide="ignore", invalid="ignore"):
         dd = remaining(whole, counts.own, counts.crossing) / np.where(pairs > 0.1, pairs, np.nan) / shares
 
-    overlaps = _overlaps(tuple(edges), across, spherical)
-    stays = overlaps[:, 0].mean(axis=1)
-    rr = remaining(1, stays / regions, 2 * (1 - stays) / regions) / possible(1 / regions, 1 / regions)
     # The region at an offset from each region, for each offset.
     x, y = np.divmod(np.arange(regions), across)
     at_offset = (x[:, None] + x) % across * across + (y[:, None] + y) % across
-    drs = []
-    for grid, fraction in zip(galaxies / totals, fractions, strict=True):
-        reaching = overlaps @ grid.T  # (bins, offset, region of the galaxies)
-        own, into = reaching[:, 0].T, reaching[:, np.arange(regions), at_offset].sum(axis=2).T
-        drs.append(remaining(1, own, fraction - own + into - own) / possible(fraction, 1 / regions))
-    return ((dd - drs[0] - drs[1] + rr) / rr).T
+    placed, fractions, replicates = galaxies / totals, fractions[..., 0], []
+    for counted, (low, high) in zip(dd.T, pairwise(edges), strict=True):
+        overlaps = _overlaps(low, high, across, spherical)
+        stays = overlaps[0].mean()
+        rr = remaining(1, stays / regions, 2 * (1 - stays) / regions) / possible(1 / regions, 1 / regions)
+        reaching = placed @ overlaps.T  # (sample, region of the galaxies, its offset from the region reached)
+        own, into = reaching[:, :, 0], reaching[:, at_offset, np.arange(regions)].sum(axis=2)
+        dr = remaining(1, own, fractions - own + into - own) / possible(fractions, 1 / regions)
+        replicates.append((counted - dr.sum(axis=0) + rr) / rr)
+    return np.array(replicates)
 
 
-@lru_cache(maxsize=4)
-def _overlaps(edges: tuple[float, ...], across: int, spherical: bool) -> np.ndarray:
-    """(bins, regions, cells): the share of a bin, around a point anywhere in a cell, that lies in the first region."""
-    cells = across * CELLS_ACROSS_REGION
-    angles, power, found = _midpoints(_ANGLES) * np.pi / 2, 3 if spherical else 2, []
+@lru_cache(maxsize=32)
+def _overlaps(low: float, high: float, across: int, spherical: bool) -> np.ndarray:
+    """(regions, cells): the share of a bin, around a point anywhere in a cell, that lies in the first region."""
+    cells, angles, power = across * CELLS_ACROSS_REGION, _midpoints(_ANGLES) * np.pi / 2, 3 if spherical else 2
     # A shell is uniform in the cosine of latitude, and only its shadow on the plane matters.
     shadows = np.sqrt(1 - _midpoints(32) ** 2) if spherical else 1
-    for low, high in pairwise(edges):
-        radii = np.outer((low**power + (high**power - low**power) * _midpoints(128)) ** (1 / power), shadows)
-        steps = np.quantile(radii, _midpoints(_RADII))[:, None] * cells
-        along_x, along_y = (_inside(np.ravel(steps * turn(angles)), cells) for turn in (np.cos, np.sin))
-        found.append((along_x.T @ along_y).ravel() / len(along_x))
-    return by_region(np.array(found), across)
+    radii = np.outer((low**power + (high**power - low**power) * _midpoints(128)) ** (1 / power), shadows)
+    steps = np.quantile(radii, _midpoints(_RADII))[:, None] * cells
+    along_x, along_y = (_inside(np.ravel(steps * turn(angles)), cells) for turn in (np.cos, np.sin))
+    return by_region((along_x.T @ along_y).ravel() / len(along_x), across)
 
 
 def _midpoints(count: int) -> np.ndarray:

@@ -101,7 +101,10 @@ def _refit(model: Model, fitted: Rows, held_out: Rows) -> _Refits:
 
 def _fit_some(kind: str, params: dict[str, Any], seed: int, size: int, data: Any) -> np.ndarray:
     inputs, outputs, new = data
-    params = params | {"early_stopping": False} if kind == "ann" and size < 100 else params  # too few to hold any back
+    if kind == "ann" and size < 100:
+        params = params | {"early_stopping": False}  # too few to hold any back
+    if kind == "ert":
+        params = params | {"oob_score": False}
     return predicted(fit_estimator(kind, params, seed, inputs[:, :size], outputs[:, :size]), new)
 
 

@@ -36,4 +36,4 @@ def test_the_manuals_configs_are_valid():
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\(([\w/.]+)#?([\w-]*)\)", page.read_text()):
         text = (page.parent / target).read_text(errors="replace").lower()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in text
+        assert not heading or heading in [title.replace(" ", "-") for title in re.findall(r"^#+ (.+)$", text, re.M)]

@@ -6,23 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popengine.kernels.compiler import helper, kernel
-from popengine.kernels.curve import REGION_SHIFT, plane_keys
 from popengine.kernels.lanes import WIDTH, any_lane, broadcast, first_lane, full, load, store, where, widen
-from popengine.kernels.tree import BOX, MAX_DEPTH, Tree, build_tree, gap_bounds, squared_gap, squared_limits
+from popengine.kernels.prisms import Columns, slab_of, slab_scale
+from popengine.kernels.tree import BOX, MAX_DEPTH, Tree, gap_bounds, squared_gap, squared_limits
 
 _LANE = np.arange(WIDTH, dtype=np.uint32)
-_ROW_BITS = 25  # of a piece, which is at most two million points and one chunk
-_SLIMNESS = 0.8  # measured; the cost is flat from 0.7 to 1
-
-
-class Columns(NamedTuple):
-    """Points grouped by the leaves of a KD-tree in x and y, and sorted by z within each."""
-
-    tree: Tree
-    xyz: np.ndarray  # (3, N + WIDTH) uint32
-    slab_start: np.ndarray  # a column of n points is cut into n equal slabs of z: the first row of each
-    region: np.ndarray  # of each leaf, row by row in a square grid
-    regions: int
 
 
 class _Search(NamedTuple):
@@ -33,34 +21,6 @@ class _Search(NamedTuple):
     spherical: bool
     below: np.ndarray  # (edges, WIDTH): pairs inside an edge
     beyond: np.ndarray  # pairs inside an edge and all later ones
-
-
-def build_columns(points: np.ndarray, *, rp_max: float, pi_max: float, regions_across: int = 1) -> Columns:
-    """Arrange one or more (N, 3) points for `count_pairs`. Lengths are fractions of the box."""
-    row = np.arange(len(points))
-    # Sorting a key with the row in its low bits is several times faster than an argsort.
-    keyed = np.sort(plane_keys(points, regions_across) << _ROW_BITS | row)
-    points = points.take(keyed & 2**_ROW_BITS - 1, axis=0)
-    tree = build_tree(
-        points, keyed >> _ROW_BITS, leaf_size=_column_size(points, rp_max, pi_max), region_shift=REGION_SHIFT
-    )
-    x, y = tree.centre[:, :2].T.astype(np.int64) * regions_across >> 32
-    keyed = points[:, 2].astype(np.int64) << _ROW_BITS | row
-    for start, stop in tree.rows[tree.second_child == 0].tolist():
-        keyed[start:stop].sort()
-    xyz = np.zeros((3, len(points) + WIDTH), np.uint32)
-    xyz[:, : len(points)] = points.take(keyed & 2**_ROW_BITS - 1, axis=0).T
-    columns = Columns(tree, xyz, np.empty(len(points) + 1, np.int32), x * regions_across + y, regions_across**2)
-    _index_slabs(columns)
-    return columns
-
-
-def _column_size(points: np.ndarray, rp_max: float, pi_max: float) -> int:
-    """Points to a column, such that sixteen in a row fill about the shape of the search cylinder."""
-    extent = np.maximum(np.ptp(points[:: 1 + len(points) // 1024], axis=0) / BOX, 1e-6)
-    density = len(points) / extent.prod()
-    width = _SLIMNESS * (WIDTH * rp_max / (density * pi_max)) ** (1 / 3)
-    return int(np.clip(density * width**2 * extent[2], 4 * WIDTH, 2**14))
 
 
 def count_pairs(
@@ -81,31 +41,6 @@ def count_pairs(
     search = _Search(limits, min(depth, BOX // 2 - 1), pi_max is None, lanes[0], lanes[1])
     _walk(one, leaves, other or one, other is None, search, totals, np.empty(MAX_DEPTH, np.int64))
     return np.diff(totals[..., 3:])
-
-
-@helper
-def _slab_scale(xyz: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
-    bottom = np.int64(xyz[2, start])
-    return bottom, (stop - start) / (np.int64(xyz[2, stop - 1]) - bottom + 1)
-
-
-@helper
-def _slab(z: Any, bottom: int, scale: float) -> int:
-    return math.floor((z - bottom) * scale)
-
-
-@kernel
-def _index_slabs(columns: Columns) -> None:
-    tree, xyz, slab_start = columns.tree, columns.xyz, columns.slab_start
-    for node in range(len(tree.rows)):
-        if not tree.second_child[node]:
-            start, stop = tree.rows[node, 0], tree.rows[node, 1]
-            bottom, scale = _slab_scale(xyz, start, stop)
-            slab_start[start : stop + 1] = stop
-            for row in range(stop - 1, start - 1, -1):
-                slab_start[start + _slab(np.int64(xyz[2, row]), bottom, scale)] = row
-            for slab in range(stop - 1, start - 1, -1):
-                slab_start[slab] = min(slab_start[slab], slab_start[slab + 1])
 
 
 @kernel
@@ -186,7 +121,7 @@ def _meet_in_cylinders(
     With no edge or one, which is most meetings, sixteen pairs cost one to three cycles.
     """
     limits, depth, _, below, beyond = search
-    bottom, scale = _slab_scale(other.xyz, other.tree.rows[node, 0], other.tree.rows[node, 1])
+    bottom, scale = slab_scale(other.xyz, other.tree.rows[node, 0], other.tree.rows[node, 1])
     for first in range(one.tree.rows[leaf, 0], one.tree.rows[leaf, 1], WIDTH):
         block, runs = _partners(one, leaf, first, other, node, bottom, scale, depth)
         if runs[0] >= runs[1] and runs[2] >= runs[3]:
@@ -215,7 +150,7 @@ def _meet_in_spheres(
     one: Columns, leaf: int, other: Columns, node: int, search: _Search, inner: int, near: float, weight: int
 ) -> None:
     """Four edges at a time, from the outside in, looking only as far along z as the largest of them reaches."""
-    bottom, scale = _slab_scale(other.xyz, other.tree.rows[node, 0], other.tree.rows[node, 1])
+    bottom, scale = slab_scale(other.xyz, other.tree.rows[node, 0], other.tree.rows[node, 1])
     for first in range(one.tree.rows[leaf, 0], one.tree.rows[leaf, 1], WIDTH):
         for top in range(len(search.limits), inner, -4):
             depth = min(math.ceil(math.sqrt(search.limits[top - 1] * 1.00001 - near)), search.depth)
@@ -235,8 +170,8 @@ def _partners(
     xyz, stride, end = one.xyz, one.xyz.shape[1], one.tree.rows[leaf, 1]
     start, stop = np.int64(other.tree.rows[node, 0]), np.int64(other.tree.rows[node, 1])
     low, high = np.int64(xyz[2, first]) - depth, np.int64(xyz[2, min(first + WIDTH, end) - 1]) + depth
-    begin = other.slab_start[min(max(start + _slab(low % BOX, bottom, scale), start), stop)]
-    finish = other.slab_start[min(max(start + _slab(high % BOX, bottom, scale) + 1, start), stop)]
+    begin = other.slab_start[min(max(start + slab_of(low % BOX, bottom, scale), start), stop)]
+    finish = other.slab_start[min(max(start + slab_of(high % BOX, bottom, scale) + 1, start), stop)]
     size = min(finish - begin + (stop - start) * (high // BOX - low // BOX), stop - start)
     # |dz| <= depth as one unsigned comparison; lanes past the column's end get a window of nothing.
     window = where(load(_LANE, 0) < end - first, full(np.uint32(2 * depth + 1)), 0)

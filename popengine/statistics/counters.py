@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from popengine.errors import InputError, one_of
-from popengine.kernels.pairs import build_columns, count_pairs
+from popengine.kernels.pairs import count_pairs
+from popengine.kernels.prisms import build_columns
 from popengine.kernels.tree import BOX
 from popengine.statistics.regions import grid_cells
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from popengine.kernels.curve import hilbert_keys
-from popengine.kernels.pairs import build_columns, count_pairs
+from popengine.kernels.pairs import count_pairs
+from popengine.kernels.prisms import build_columns
 from popengine.kernels.spheres import SphereSums
 from popengine.kernels.tree import BOX, build_tree
 from popengine.transfer.positions import as_points

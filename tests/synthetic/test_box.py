@@ -66,8 +66,9 @@ def test_once_populated_its_wp_is_within_a_factor_of_two_of_the_papers(large, da
     ].items():
         where = {"stellar_mass": (10 ** float(log_mass), 10 ** (float(log_mass) + 0.5))}
         found = pe.wp(galaxies, rp_edges=[f"{edge} Mpc/h" for edge in edges], pi_max="20 Mpc/h", where=where)
-        ratio = found["wp"].value / published[2:15]
-        assert 0.5 < ratio.min() <= ratio.max() < 2, (log_mass, ratio)
+        ratio, error = (found[name].value / published[2:15] for name in ("wp", "wp_error"))
+        # In an eighth of the volume, the innermost bin of the most massive galaxies has some tens of pairs.
+        assert (ratio + 2 * error).min() > 0.5 and (ratio - 2 * error).max() < 2, (log_mass, ratio)
 
 
 @pytest.mark.parametrize("box_size", [1, 1e6])

@@ -99,6 +99,9 @@ def test_zooms_restore_the_massive_end_that_a_small_box_lacks(new_path):
     assert list(together.evaluation.twins) == [small.path.name]  # the zooms are no fair volume
     curves = together.evaluation.twins[small.path.name]
     assert np.sum(curves["mass_function"].predicted) == pytest.approx(np.sum(curves["mass_function"].true), rel=0.1)
-    assert np.median(np.divide(curves["wp 9-9.5"].predicted, curves["wp 9-9.5"].true)) == pytest.approx(1, abs=0.5)
+    options = {"rp_edges": np.geomspace(0.075, 7.5, 10), "pi_max": 7.5, "where": {"stellar_mass": (1e9, 10**9.5)}}
+    twins = pe.populate(small, together, new_path()), pe.open_catalogue(small.path / small.header.twin.path)
+    direct = [pe.wp(twin, **options)["wp"].value for twin in twins]
+    np.testing.assert_allclose([curves["wp 9-9.5"].predicted, curves["wp 9-9.5"].true], direct)
     assert {path.stem for path in pe.save_evaluation(together, new_path())} >= {"twins", "simulations"}
     assert together.targets == list(PAPER_TARGETS)

@@ -10,7 +10,7 @@ import numpy as np
 from popengine.catalogue.neighbourhood import nearby
 from popengine.catalogue.reading import Catalogue
 from popengine.errors import InputError
-from popengine.execution.chunks import map_chunks
+from popengine.execution.chunks import reduce_chunks
 from popengine.kernels.spheres import SphereSums
 from popengine.simulation import Simulation
 
@@ -22,6 +22,14 @@ class Masses(NamedTuple):
     quantum: float  # the finest power of two in whose multiples their sum fits an int64
 
 
+class _Tally(NamedTuple):
+    by_exponent: np.ndarray
+    least: float
+
+    def merge(self, other: "_Tally") -> "_Tally":
+        return _Tally(self.by_exponent + other.by_exponent, min(self.least, other.least))
+
+
 def check_tracers(halos: Simulation, tracers: Simulation) -> None:
     tracers.check_whole(needed_by="the tracers of densities")
     tracers.check_same_snapshot(halos, names=("the tracers", "the haloes"))
@@ -30,14 +38,13 @@ def check_tracers(halos: Simulation, tracers: Simulation) -> None:
 def weigh(tracers: Catalogue) -> Masses:
     """Sums of integers do not depend on their order. Nor may the quantum depend on the chunking, so it comes from a
     count of masses by binary exponent, and not from a sum of floats."""
-    found = map_chunks(tracers, partial(_weigh_chunk, tracers), name="weigh-tracers")
-    counts = sum((counts for counts, _ in found), np.zeros(_EXPONENTS, int))
+    nothing = _Tally(np.zeros(_EXPONENTS, int), math.inf)
+    counts, least = reduce_chunks(tracers, partial(_weigh_chunk, tracers), _Tally.merge, nothing, name="weigh-tracers")
     bound = sum(int(count) << exponent for exponent, count in enumerate(counts))
-    least = min((least for _, least in found), default=math.inf)
     return Masses(least if least < math.inf else None, math.ldexp(1, max(bound.bit_length() - 1022 - 62, -1000)))
 
 
-def _weigh_chunk(tracers: Catalogue, chunk: int) -> tuple[np.ndarray, float]:
+def _weigh_chunk(tracers: Catalogue, chunk: int) -> _Tally:
     mass = tracers.read("mass", chunk).astype(np.float64)
     usable = (mass >= 0) & (mass < np.inf)
     if not usable.all():
@@ -47,7 +54,7 @@ def _weigh_chunk(tracers: Catalogue, chunk: int) -> tuple[np.ndarray, float]:
             'near it is known. Ingest the tracers with where={"mass": (0, None)} to leave such rows out.'
         )
     counts = np.bincount(mass.view(np.int64) >> 52 & _EXPONENTS - 1, minlength=_EXPONENTS)
-    return counts, float(mass.min(where=mass > 0, initial=np.inf))
+    return _Tally(counts, float(mass.min(where=mass > 0, initial=np.inf)))
 
 
 def sphere_sums(

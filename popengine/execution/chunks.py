@@ -33,16 +33,6 @@ def spans(chunks: Sequence[int], chunk_rows: int, *, most_rows: int = TASK_ROWS)
     return groups
 
 
-def map_chunks(catalogue: Catalogue, function: Callable[[int], Result], *, name: str) -> list[Result]:
-    """`function` of each chunk's number, in order. Results should be small."""
-    groups = spans(range(catalogue.header.chunk_count), catalogue.header.chunk_rows)
-    return [result for results in map_tasks(partial(_each, function), groups, name=name) for result in results]
-
-
-def _each(function: Callable[[int], Result], chunks: range) -> list[Result]:
-    return [function(chunk) for chunk in chunks]
-
-
 def reduce_chunks(
     catalogue: Catalogue,
     function: Callable[[int], Result],

@@ -45,10 +45,8 @@ class Input:
     @property
     def is_catalogue(self) -> bool:
         """Whether it can be used where it is: the settings add nothing to what it says of itself."""
-        reader, changes = (
-            self.source.reader,
-            self.settings.model_fields_set & {"columns", "units", "where", "chunk_rows"},
-        )
+        reader = self.source.reader
+        changes = self.settings.model_fields_set & {"columns", "units", "where", "chunk_rows"}
         return isinstance(reader, CatalogueReader) and not changes and reader.simulation == self.source.simulation
 
     def ingested(self, path: Path, *, overwrite: bool = True) -> Catalogue:

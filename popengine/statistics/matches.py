@@ -6,7 +6,7 @@ import numpy as np
 from astropy.table import QTable
 
 from popengine.catalogue.reading import Catalogue, CatalogueLike, as_catalogue
-from popengine.execution.chunks import map_chunks
+from popengine.execution.chunks import reduce_chunks
 from popengine.statistics.sample import Sample
 
 _LOG_MASS_EDGES = np.linspace(4, 17, 53)
@@ -20,8 +20,8 @@ def matched_fraction(matched: CatalogueLike) -> QTable:
     """
     catalogue = as_catalogue(matched)
     catalogue.require(["mass", "hydro_id"], needed_by="The matched fraction")
-    tallies = map_chunks(catalogue, partial(_tally, catalogue), name="matched-fraction")
-    count, linked = sum(tallies, np.zeros((2, len(_LOG_MASS_EDGES) - 1), np.int64))
+    nothing = np.zeros((2, len(_LOG_MASS_EDGES) - 1), np.int64)
+    count, linked = reduce_chunks(catalogue, partial(_tally, catalogue), np.add, nothing, name="matched-fraction")
     low, high = _LOG_MASS_EDGES[:-1], _LOG_MASS_EDGES[1:]
     columns = {"low": low, "high": high, "centre": (low + high) / 2, "count": count, "matched": linked}
     meta = Sample(catalogue, {}).meta("matched_fraction", galaxies=linked.sum(), skipped=len(catalogue) - linked.sum())

@@ -63,6 +63,8 @@ class Provenance(Record):
     particle_mass: float | None = Field(default=None, gt=0)
     cut: Ranges = {}
     density_tracers: dict[str, DensityTracers] = {}
+    tidal_force: str | None = None  # its definition: instantaneous or averaged over time, and by whom
+    reionization: dict[str, Any] | None = None  # the prescription behind an approximate state of the gas
     galaxy_marker: str | None = None  # the column in which NaN means that a halo has no galaxy
     complete_above: float | None = None  # the stellar mass from which predicted galaxies are 95% complete
 

@@ -17,14 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (
-    *(runs.demo, runs.run, runs.info),
-    *(catalogues.synthetic, catalogues.ingest, catalogues.densities, catalogues.contamination),
-    *(models.match, models.train, models.populate),
-    *(statistics.mass_function, statistics.wp, statistics.xi, statistics.multipoles, statistics.relation),
-    statistics.export,
-):
-    app.command()(_command)
+for _module in (runs, catalogues, models, statistics):
+    for _command in _module.COMMANDS:
+        app.command()(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import popengine as pe
+from popengine.cli.cluster import ClusterOptions, on_cluster
 from popengine.cli.options import (
     ChunkRows,
-    ClusterOptions,
     Columns,
     Cosmology,
     Format,
@@ -23,7 +23,6 @@ from popengine.cli.options import (
     Units,
     Where,
     items,
-    on_cluster,
     option,
     parsed,
     settings_of,
@@ -115,3 +114,6 @@ def contamination(
     catalogue, settings = pe.open_catalogue(halos), settings_of("Contamination", radius=radius, above=above)
     with cluster.started():
         show(pe.contamination(catalogue, path, tracers=tracers, overwrite=overwrite, **dict(settings)))
+
+
+COMMANDS = [synthetic, ingest, densities, contamination]

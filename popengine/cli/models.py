@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import popengine as pe
 from popengine.cli import terminal
+from popengine.cli.cluster import ClusterOptions, on_cluster
 from popengine.cli.options import (
-    ClusterOptions,
     Columns,
     Cosmology,
     Format,
@@ -22,7 +22,6 @@ from popengine.cli.options import (
     Text,
     Units,
     items,
-    on_cluster,
     option,
     parsed,
     settings_of,
@@ -133,3 +132,6 @@ def populate(
     allowed = {"accept": items(accept), **parsed(rescale=rescale)}
     with cluster.started():
         show(pe.populate(catalogue, loaded, path, mode=mode, seed=seed, overwrite=overwrite, **allowed))
+
+
+COMMANDS = [match, train, populate]

@@ -7,10 +7,7 @@ from typer import Argument
 
 import popengine as pe
 from popengine.cli import terminal
-from popengine.cli.options import (
-    ClusterOptions,
-    on_cluster,
-)
+from popengine.cli.cluster import ClusterOptions, on_cluster
 from popengine.cli.terminal import show
 
 
@@ -50,3 +47,6 @@ def _run(cluster: ClusterOptions, config: Path) -> None:
     synthetic = any(made.provenance.synthetic for made in [results.halos, *results.galaxies.values()])
     origin = " from SYNTHETIC data" * synthetic
     terminal.say(f"Results{origin} for {len(results.halos):,} haloes are in {results.output}: open report.html")
+
+
+COMMANDS = [demo, run, info]

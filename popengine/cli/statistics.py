@@ -7,15 +7,14 @@ from typer import Argument, Option
 
 import popengine as pe
 from popengine.cli import terminal
+from popengine.cli.cluster import ClusterOptions, on_cluster
 from popengine.cli.options import (
-    ClusterOptions,
     Output,
     Store,
     Text,
     Where,
     edges,
     items,
-    on_cluster,
     option,
     parsed,
     settings_of,
@@ -157,3 +156,6 @@ def _measure(cluster: ClusterOptions, statistic: Any, path: Path, options: dict[
         write_table(table, output)
     else:
         terminal.say(as_text(table))
+
+
+COMMANDS = [mass_function, wp, xi, multipoles, relation, export]

@@ -9,6 +9,7 @@ from pydantic import (
 )
 
 from popengine.columns import PAPER_FEATURES, PAPER_TARGETS
+from popengine.config.cluster import Cluster
 from popengine.config.data import DataOrPath, TrainingData, as_source
 from popengine.config.sections import (
     SEVERAL,
@@ -69,12 +70,6 @@ class ModelSection(Section):
     def _one_origin(self) -> Self:
         self._check_one_of("load", "train")
         return self
-
-
-class Cluster(Section):
-    scheduler: str | None = None
-    workers: int | None = Field(default=None, ge=1, le=1024)
-    memory_limit: str | None = None
 
 
 class Config(Section):

@@ -13,7 +13,7 @@ from dask.utils import format_bytes, parse_bytes
 from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
-from popengine.config.run import Cluster
+from popengine.config.cluster import Cluster
 from popengine.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import popengine as pe
-from popengine.config.run import Cluster
+from popengine.config.cluster import Cluster
 from popengine.execution.progress import reporting_to
 from popengine.pipeline import cluster
 from popengine.statistics import pair_counts

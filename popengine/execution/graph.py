@@ -2,6 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import dask.base
@@ -11,9 +14,10 @@ import dask.threaded
 from dask.task_spec import Task, TaskRef
 
 from popengine.execution.progress import report
+from popengine.execution.receipts import Receipts, decoded
+from popengine.files import make_folder
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Graph:
@@ -82,8 +86,34 @@ def thread_count() -> int:
 
 
 def map_tasks(
-    function: Callable[[Item], Result], items: Iterable[Item], *, name: str, here: bool = False
-) -> list[Result]:
-    """`function` of each item, in order."""
+    function: Callable[[Item], Any],
+    items: Iterable[Item],
+    *,
+    name: str,
+    here: bool = False,
+    kept: Path | None = None,
+    still_good: Callable[[Any], bool] = lambda result: True,
+) -> list[Any]:
+    """`function` of each item, in order.
+
+    With a folder in which they are `kept`, results must be as plain as `Receipts` demands. A later call with as many
+    items, under the same name, then runs only those whose result is absent or is not `still_good`.
+    """
     graph = Graph()
-    return graph.compute([graph.add(name, function, item) for item in items], name=name, here=here)
+    if kept is None:
+        return graph.compute([graph.add(name, function, item) for item in items], name=name, here=here)
+    make_folder(kept)
+    receipts, items, results = Receipts(kept), list(items), {}
+    labels = [f"{name}.{len(items)}.{place}" for place in range(len(items))]
+    for label in labels:
+        with suppress(KeyError):
+            if still_good(result := receipts.get(label)):
+                results[label] = result
+    undone = {label: item for label, item in zip(labels, items, strict=True) if label not in results}
+    found = map_tasks(partial(_keep, function, receipts), undone.items(), name=name, here=here)
+    results |= zip(undone, map(decoded, found), strict=True)
+    return [results[label] for label in labels]
+
+
+def _keep(function: Callable[[Item], Any], receipts: Receipts, task: tuple[str, Item]) -> bytes:
+    return receipts.put(task[0], function(task[1]))

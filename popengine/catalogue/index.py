@@ -29,6 +29,13 @@ def _cell_numbers(level: int) -> np.ndarray:
     return cells_of(hilbert_keys(corners.astype(np.uint32)), level).reshape(shape)
 
 
+@cache
+def cell_places(level: int) -> np.ndarray:
+    """(cells, 3): where in the grid each cell along the curve is."""
+    numbers = _cell_numbers(level)
+    return np.column_stack(np.unravel_index(numbers.ravel().argsort(), numbers.shape))
+
+
 @dataclass(frozen=True)
 class CellIndex:
     level: int

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from popengine.catalogue.index import cell_places
 from popengine.catalogue.reading import Catalogue
 from popengine.columns import PAPER_FEATURES, PAPER_TARGETS, STANDARD
 from popengine.errors import InputError, checked_seed, whole_number
 from popengine.files import PathLike
+from popengine.kernels.tree import BOX
 from popengine.readers.reader import RawColumn, Reader
 from popengine.simulation import Cosmology, Provenance, Simulation
 from popengine.synthetic.galaxies import draw_galaxies
@@ -18,7 +20,7 @@ from popengine.synthetic.subhalos import LEAST_MASS, fill_hosts
 from popengine.transfer.ingestion import DEFAULT_CHUNK_ROWS, ingest
 from popengine.units import to_length
 
-_ALGORITHM = 1
+_ALGORITHM = 2
 _TILE = 160.0  # Mpc at most. Tiles depend on the box alone, and each has its own random stream.
 _BOX_SIZES = (10.0, 10_000.0)
 _MAX_CLUSTERS = 1000
@@ -26,7 +28,10 @@ _PLANCK = Simulation(redshift=0.0, cosmology=Cosmology(h=0.6777, omega_m=0.307, 
 
 
 class SyntheticReader(Reader):
-    """`clusters` adds massive hosts, as zooms do to a training set. The volume is then not a fair one."""
+    """Its blocks are tiles, which are cells of the Hilbert curve and come in its order.
+
+    `clusters` adds massive hosts, as zooms do to a training set. The volume is then not a fair one.
+    """
 
     label = "the synthetic box"
 
@@ -36,7 +41,7 @@ class SyntheticReader(Reader):
             limits = " to ".join(f"{size:,g}" for size in _BOX_SIZES)
             raise InputError(f"box_size is {self._size:g} Mpc, but a synthetic box may be from {limits} Mpc.")
         self._clusters = whole_number(clusters, 0, _MAX_CLUSTERS, name="clusters")
-        self._tiles, self._galaxies = math.ceil(self._size / _TILE), galaxies
+        self._level, self._galaxies = max(math.ceil(math.log2(self._size / _TILE)), 0), galaxies
         names = [
             "position",
             "velocity",
@@ -52,16 +57,18 @@ class SyntheticReader(Reader):
         self.simulation = _PLANCK.replace(box_size=self._size, partial=clusters > 0, provenance=provenance)
 
     def blocks(self, names: Collection[str]) -> range:
-        return range(self._tiles**3 + self._clusters)
+        return range(8**self._level + self._clusters)
 
     def read(self, block: int, names: Collection[str]) -> dict[str, np.ndarray]:
-        rng, side = np.random.default_rng([self._seed, block]), self._size / self._tiles
-        if block < self._tiles**3:
-            corner = side * np.array(np.unravel_index(block, (self._tiles,) * 3))
+        rng, side, tile = np.random.default_rng([self._seed, block]), self._size / 2**self._level, None
+        if block < 8**self._level:
+            corner = side * cell_places(self._level)[block]
             position, mass = draw_hosts(rng, corner, side, self._size, self._seed)
+            margin = self._size / BOX  # or rounding to a stored position could leave the tile
+            tile = (corner + margin, corner + side - margin) if self._level else None
         else:
             position, mass = rng.random((1, 3)) * self._size, 10 ** rng.uniform(13, 15.5, 1)
-        subhalos = fill_hosts(rng, position, mass, self._size)
+        subhalos = fill_hosts(rng, position, mass, self._size, tile)
         return subhalos.columns | (draw_galaxies(rng, subhalos) if self._galaxies else {})
 
     def locate(self, block: int, row: int) -> str:

@@ -10,6 +10,8 @@ _CRITICAL_DENSITY = 127.5  # Msun / kpc^3, for h = 0.6777
 _SLOPE, _ABUNDANCE, _MOST_OF_HOST = 0.9, 0.05, 0.2  # N(> m) = abundance (m / M)^-slope, up to that share of M
 HOST_EXTENT = 1.7  # satellites lie within so many R200c: about R200m
 
+Tile = tuple[np.ndarray, np.ndarray]  # its least and greatest corner
+
 
 class Subhalos(NamedTuple):
     columns: dict[str, np.ndarray]
@@ -26,8 +28,10 @@ def r200c(mass: np.ndarray) -> np.ndarray:
     return np.cbrt(mass / (4 / 3 * np.pi * 200 * _CRITICAL_DENSITY))
 
 
-def fill_hosts(rng: np.random.Generator, position: np.ndarray, mass: np.ndarray, box_size: float) -> Subhalos:
-    """A central for each host, and then the satellites."""
+def fill_hosts(
+    rng: np.random.Generator, position: np.ndarray, mass: np.ndarray, box_size: float, tile: Tile | None
+) -> Subhalos:
+    """A central for each host, and then the satellites. One that would leave the `tile` is mirrored in its host."""
     m200c = mass * 10 ** rng.normal(-0.02, 0.03, len(mass))
     velocity = rng.normal(0, 300, (len(mass), 3))
     host = np.repeat(np.arange(len(mass)), rng.poisson(mean_satellites(mass)))
@@ -44,6 +48,9 @@ def fill_hosts(rng: np.random.Generator, position: np.ndarray, mass: np.ndarray,
     distance = merged + (HOST_EXTENT - merged) * rng.random(count) ** 0.9
     direction = rng.normal(size=(count, 3))
     offset = direction * (distance * radius / 1000 / np.linalg.norm(direction, axis=1))[:, None]
+    if tile:
+        position = position.clip(*tile)
+        offset[(position[host] + offset < tile[0]) | (position[host] + offset > tile[1])] *= -1
     orbit = rng.normal(size=(count, 3)) * np.sqrt(_G * m200c[host] / radius / 2)[:, None]
 
     mass, retained = np.append(mass, bound), np.append(np.ones(len(mass)), retained)

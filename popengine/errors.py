@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A fault in what the user gave: a file, a setting or a damaged store. The message names the way out."""
 
 
+class RecoverableError(InputError):
+    """One whose cure changes no recipe, such as a damaged chunk. Finished work is kept for the rerun."""
+
+
 def listed(names: Iterable[Any], most: int = 24) -> str:
     """Names for a message, cut short if there are many."""
     names = [str(name) for name in names]

@@ -13,7 +13,8 @@ import google_crc32c
 import numpy as np
 from numcodecs import blosc
 
-from popengine.errors import InputError
+from popengine.catalogue.stopwatch import timing
+from popengine.errors import RecoverableError
 from popengine.files import atomic
 
 _BLOSC_HEADER = struct.Struct("<4xI4xI")  # bytes when decoded, and as stored
@@ -32,6 +33,10 @@ class ChunkedArray:
     def chunk_count(self) -> int:
         return -(-self.shape[0] // self.chunk_rows)
 
+    @property
+    def metadata(self) -> Path:
+        return self.path / "zarr.json"
+
     def create(self, *, dimension: str, attributes: dict[str, Any]) -> None:
         import zarr
         from zarr.codecs import BloscCodec, Crc32cCodec
@@ -49,6 +54,7 @@ class ChunkedArray:
             zarr_format=3,
         )
 
+    @timing("writing")
     def write(self, chunk: int, values: np.ndarray) -> None:
         if values.shape != (self._rows_in(chunk), *self.shape[1:]):
             raise RuntimeError(f"{values.shape} values do not fit chunk {chunk} of {self.path}")
@@ -62,7 +68,15 @@ class ChunkedArray:
             file.write(encoded)
             file.write(_CHECKSUM.pack(google_crc32c.value(encoded)))
 
+    @timing("reading")
     def read(self, chunk: int) -> np.ndarray:
+        values = np.empty(self._chunk_shape, self.dtype)
+        blosc.use_threads = False
+        blosc.decompress(self.checked_bytes(chunk), values)
+        return values[: self._rows_in(chunk)]
+
+    def checked_bytes(self, chunk: int) -> np.ndarray:
+        """The chunk as Blosc wrote it."""
         try:
             stored = np.fromfile(self.file(chunk), np.uint8)
         except FileNotFoundError:
@@ -74,10 +88,7 @@ class ChunkedArray:
             raise self._fault(chunk, "is damaged: it has the wrong size. Rerun")
         if _CHECKSUM.pack(google_crc32c.value(encoded)) != checksum:
             raise self._fault(chunk, "is damaged: it fails its checksum. Delete that file, and rerun")
-        values = np.empty(self._chunk_shape, self.dtype)
-        blosc.use_threads = False
-        blosc.decompress(encoded, values)
-        return values[: self._rows_in(chunk)]
+        return encoded
 
     def has(self, chunk: int) -> bool:
         """Whether the chunk is there at its full length. Only `read` checks its contents."""
@@ -88,7 +99,7 @@ class ChunkedArray:
             return False
 
     def is_whole(self) -> bool:
-        return (self.path / "zarr.json").is_file() and all(map(self.has, range(self.chunk_count)))
+        return self.metadata.is_file() and all(map(self.has, range(self.chunk_count)))
 
     def file(self, chunk: int) -> Path:
         return self.path / (f"c.{chunk}" + ".0" * (len(self.shape) - 1))
@@ -104,7 +115,7 @@ class ChunkedArray:
         expected = (np.prod(self._chunk_shape) * self.dtype.itemsize, file_size - _CHECKSUM.size)
         return len(header) == _BLOSC_HEADER.size and _BLOSC_HEADER.unpack(header) == expected
 
-    def _fault(self, chunk: int, verdict: str) -> InputError:
-        return InputError(
+    def _fault(self, chunk: int, verdict: str) -> RecoverableError:
+        return RecoverableError(
             f"Chunk {chunk} of column {self.path.name} ({self.file(chunk)}) {verdict} the stage that wrote it."
         )

@@ -8,15 +8,15 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from popengine.catalogue.header import INDEX_GROUP, Header, Parent, read_attributes, read_header
-from popengine.errors import InputError, listed
-from popengine.files import make_folder, refuse_foreign
+from popengine.errors import InputError, RecoverableError, listed
+from popengine.files import claimed, make_folder, refuse_foreign, remove_partials
 from popengine.fingerprints import fingerprint
 
 _SUFFIX = ".popengine-unfinished-"
@@ -47,10 +47,8 @@ class Output:
 
     def is_done(self) -> bool:
         """Whether the path holds this recipe's whole result. Raises if it holds what may not be replaced."""
-        header = self._occupant()
-        if header is None or header.fingerprint != self.fingerprint:
-            return False
-        return all(array.is_whole() for array in header.arrays(self.path))
+        header = self.earlier_header()
+        return header is not None and all(array.is_whole() for array in header.arrays(self.path))
 
     @contextmanager
     def staged(self, *, inputs: Iterable[Path], resume: bool) -> Iterator[None]:
@@ -59,30 +57,41 @@ class Output:
             if source.is_relative_to(self.path) or self.path.is_relative_to(source):
                 raise InputError(f"Writing {self.path} would change the input {source}. Choose another path.")
         self._check_replaceable()
-        for leftover in unfinished_beside(self.path):
-            if leftover != self.folder or not resume:
-                self._discard(leftover)
-        make_folder(self.scratch)
-        try:
-            yield
-        except BaseException as error:
-            if isinstance(error, InputError) or not resume:
-                self._discard(self.folder)
-            raise
+        with claimed(self.path, lock=self.path.with_name(f"{self.path.name}.popengine-lock")):
+            for leftover in unfinished_beside(self.path):
+                if leftover != self.folder or not resume:
+                    self._discard(leftover)
+            make_folder(self.scratch)
+            self._salvage()
+            try:
+                yield
+            except BaseException as error:
+                is_useless = isinstance(error, InputError) and not isinstance(error, RecoverableError)
+                if is_useless or not resume or not any(self.scratch.glob("*")):
+                    self._discard(self.folder)
+                raise
+
+    def earlier_header(self) -> Header | None:
+        """Of the store at the path, if it is of this recipe. It may have lost chunks."""
+        header = self._occupant()
+        return header if header and header.fingerprint == self.fingerprint else None
 
     def publish(self, header: Header) -> None:
         """Move the finished store to its path."""
-        if not all(array.is_whole() for array in header.arrays(self.folder)):
-            raise InputError(
-                f"Chunks are missing from {self.folder}. Do all workers share this file system, and is this "
-                "the only run that writes there?"
-            )
-        shutil.rmtree(self.scratch)
-        header.write(self.folder)
+        for array in header.arrays(self.folder):
+            if not array.is_whole():
+                raise RecoverableError(
+                    f"Chunks are missing from {array.path}. Do all workers share this file system, and is this "
+                    "the only run that writes there?"
+                )
+            remove_partials(array.path)
         self._check_replaceable()
-        replaced = self._set_aside(self.path)
+        header.write(self.folder)
+        # Deleting takes long, so it comes last: a kill meanwhile then costs no work.
+        unwanted = [self._set_aside(self.scratch), self._set_aside(self.path)]
         self.folder.rename(self.path)
-        shutil.rmtree(replaced, ignore_errors=True)
+        for folder in unwanted:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def relink(self, parent: Parent) -> None:
         """Point the finished store at where its parent now is."""
@@ -113,6 +122,15 @@ class Output:
                 "Move that out, or choose another path."
             )
 
+    def _salvage(self) -> None:
+        """Start from the sound chunks of a store that has lost some. It stays as it is until the new one is whole."""
+        if header := self.earlier_header():
+            for old, new in zip(header.arrays(self.path), header.arrays(self.folder), strict=True):
+                make_folder(new.path)
+                for chunk in filter(old.has, range(old.chunk_count)):
+                    with suppress(OSError):  # without hard links, the chunk is made again
+                        new.file(chunk).hardlink_to(old.file(chunk))
+
     def _set_aside(self, folder: Path) -> Path:
         aside = self.path.with_name(self.path.name + _SUFFIX + uuid.uuid4().hex)
         if folder.exists():
@@ -132,6 +150,10 @@ def unfinished_beside(path: Path) -> list[Path]:
     pattern = re.compile(re.escape(path.name + _SUFFIX) + "[0-9a-f]{32}")
     siblings = path.parent.iterdir() if path.parent.is_dir() else ()
     return [sibling for sibling in siblings if pattern.fullmatch(sibling.name)]
+
+
+def is_unfinished(path: Path) -> bool:
+    return _SUFFIX in path.name
 
 
 def _foreign_entries(store: Path, header: Header) -> Iterator[Path]:

@@ -1,10 +1,10 @@
 """The two shapes of a stage: a function of each chunk that is then reduced, or then written."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,8 +13,9 @@ from popengine.catalogue.header import Header, Parent, StoredColumn
 from popengine.catalogue.reading import MAX_ANCESTORS, Catalogue, open_catalogue
 from popengine.catalogue.staging import Output
 from popengine.errors import InputError
-from popengine.execution.graph import map_tasks, thread_count
-from popengine.files import atomic
+from popengine.execution.graph import map_tasks
+from popengine.execution.receipts import Receipts
+from popengine.execution.scheduler import check_workers, thread_count
 from popengine.version import __version__
 
 Result = TypeVar("Result")
@@ -42,6 +43,7 @@ def reduce_chunks(
     name: str,
 ) -> Result:
     """`function` of each chunk's number, merged. `merge` must be exact, or the result would depend on the chunks."""
+    check_workers(store.path for store in catalogue.lineage())
     groups = spans(range(catalogue.header.chunk_count), catalogue.header.chunk_rows)
     return reduce(merge, map_tasks(partial(_merged, function, merge), groups, name=name), nothing)
 
@@ -88,25 +90,36 @@ def derive(
     )
     inputs = [store.path for catalogue in (parent, *other_inputs) for store in catalogue.lineage()]
     with output.staged(inputs=inputs, resume=True):
+        check_workers([*inputs, output.folder])
         header.create_arrays(output.folder)
-        chunks = range(header.chunk_count)
-        groups = spans([c for c in chunks if not _is_made(output, header, c)], header.chunk_rows, most_rows=most_rows)
-        map_tasks(partial(_make, prepare(), output, header), groups, name=output.recipe["stage"])
-        counts: Counter[str] = Counter()
-        for chunk in chunks:
-            counts.update(json.loads((output.scratch / f"{chunk}.json").read_bytes()))
-        output.publish(header.replace(**describe(dict(counts))))
+        chunks, mended = range(header.chunk_count), output.earlier_header()
+        counts = {chunk: {} if mended else _counts_kept(output, chunk) for chunk in chunks}
+        arrays = header.arrays(output.folder)
+        undone = [chunk for chunk in chunks if counts[chunk] is None or not all(array.has(chunk) for array in arrays)]
+        groups = spans(undone, header.chunk_rows, most_rows=most_rows)
+        made = map_tasks(partial(_make, prepare(), output, header), groups, name=output.recipe["stage"])
+        counts |= zip(undone, chain.from_iterable(made), strict=True)
+        totals: Counter[str] = Counter()
+        for own in counts.values():
+            totals.update(own)
+        output.publish(mended.replace(parent=link) if mended else header.replace(**describe(dict(totals))))
     return open_catalogue(output.path, parent=parent)
 
 
-def _is_made(output: Output, header: Header, chunk: int) -> bool:
-    counted = (output.scratch / f"{chunk}.json").exists()
-    return counted and all(array.has(chunk) for array in header.arrays(output.folder))
+def _counts_kept(output: Output, chunk: int) -> Mapping[str, int] | None:
+    try:
+        return Receipts(output.scratch).get(str(chunk))
+    except KeyError:
+        return None
 
 
-def _make(function: Callable[[range], Iterator[Made]], output: Output, header: Header, chunks: range) -> None:
+def _make(
+    function: Callable[[range], Iterator[Made]], output: Output, header: Header, chunks: range
+) -> list[Mapping[str, int]]:
+    counts = []
     for chunk, made in zip(chunks, function(chunks), strict=True):
         for name in header.columns:
             header.array(output.folder, name).write(chunk, made.columns[name])
-        with atomic(output.scratch / f"{chunk}.json") as temporary:
-            temporary.write_text(json.dumps(made.counts))
+        Receipts(output.scratch).put(str(chunk), made.counts)
+        counts.append(made.counts)
+    return counts

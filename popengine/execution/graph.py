@@ -1,5 +1,6 @@
 """Tasks with readable names, computed at once on whichever Dask scheduler is active."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -9,80 +10,91 @@ from typing import Any, TypeVar
 
 import dask.base
 import dask.local
-import dask.system
 import dask.threaded
 from dask.task_spec import Task, TaskRef
 
-from popengine.execution.progress import report
-from popengine.execution.receipts import Receipts, decoded
+from popengine.catalogue.stopwatch import spent_on
+from popengine.execution.progress import TaskTime, record, report
+from popengine.execution.receipts import Receipts, decoded, working_folder
+from popengine.execution.scheduler import active_client, chosen_workers, shares_memory
+from popengine.execution.workers import get_ready
 from popengine.files import make_folder
+from popengine.version import REVISION
 
 Item = TypeVar("Item")
 
 
 class Graph:
-    def __init__(self) -> None:
+    """Independent tasks, which may share some data. `here` keeps them in this process, for data that lives in it."""
+
+    def __init__(self, *, here: bool = False) -> None:
         self._tasks: dict[Any, Task] = {}
         self._token = uuid.uuid4().hex  # tasks touch files, so no two calls may share a result
+        self._here = here or shares_memory()
+        self._client = None if here else active_client()
 
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        """A task. What this returns stands for its result, as an argument of later tasks."""
+        return self._task(name, _run, None if self._here else REVISION, function, *arguments)
+
+    def share(self, arrays: Any) -> TaskRef:
+        """An argument for many tasks, which goes to each worker once."""
+        if not self._client:
+            return self._task("data", lambda: arrays)
+        if folder := working_folder():  # unlike scattered data, a file outlives any worker
+            Receipts(folder).put("shared", arrays)
+            return self._task("data", Receipts(folder).get, "shared")
+        return self._client.scatter([arrays], hash=False)[0]
+
+    def compute(self, wanted: Sequence[TaskRef], *, name: str) -> list[Any]:
+        if not wanted:
+            return []
+        keys = [task.key for task in wanted]
+        report(name, 0, len(keys))
+        if self._client:
+            outcomes = _compute_on(self._client, self._tasks, keys, name)
+        else:
+            get = dask.base.get_scheduler() or dask.threaded.get
+            outcomes = (dask.threaded.get if self._here and get is not dask.local.get_sync else get)(self._tasks, keys)
+            report(name, len(keys), len(keys))
+        for _, taken in outcomes:
+            record(taken)
+        return [result for result, _ in outcomes]
+
+    def _task(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         key = (f"{name}-{self._token}", len(self._tasks))
         self._tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def share(self, value: Any) -> TaskRef:
-        """Data for many tasks, which goes to each worker once."""
-        if client := _client_behind(dask.base.get_scheduler()):
-            return client.scatter([value], hash=False)[0]
-        return self.add("data", lambda: value)
 
-    def compute(self, wanted: Sequence[TaskRef], *, name: str, here: bool = False) -> list[Any]:
-        """The results of the `wanted` tasks. `here` keeps them in this process, for data that lives in it."""
-        if not wanted:
-            return []
-        keys = [task.key for task in wanted]
-        get = dask.base.get_scheduler() or dask.threaded.get
-        if here and get is not dask.local.get_sync:
-            get = dask.threaded.get
-        report(name, 0, len(keys))
-        if client := _client_behind(get):
-            return _compute_on(client, self._tasks, keys, name)
-        results = list(get(self._tasks, keys))
-        report(name, len(keys), len(keys))
-        return results
-
-
-def _client_behind(get: Any) -> Any:
-    owner = getattr(get, "__self__", None)
-    return owner if hasattr(owner, "nthreads") else None
+def _run(revision: str | None, function: Callable[..., Any], *arguments: Any) -> tuple[Any, TaskTime]:
+    if revision:
+        get_ready(revision)
+    start, reading, writing = time.perf_counter(), spent_on("reading"), spent_on("writing")
+    result = function(*arguments)
+    reading, writing = spent_on("reading") - reading, spent_on("writing") - writing
+    return result, TaskTime(reading, time.perf_counter() - start - reading - writing, writing)
 
 
 def _compute_on(client: Any, tasks: dict[Any, Task], keys: list[Any], name: str) -> list[Any]:
-    from distributed import as_completed
+    """Each result is fetched and released at once. Left on its worker, it would be computed again if that died."""
+    from distributed import KilledWorker, as_completed
 
-    futures = client.get(tasks, keys, sync=False)
+    futures, outcomes = client.get(tasks, keys, sync=False, workers=chosen_workers()), {}
     try:
-        for done, future in enumerate(as_completed(futures, loop=client.loop), start=1):
-            if future.status != "finished":
-                future.result()
-            report(name, done, len(futures))
-        return client.gather(futures)
+        for batch in as_completed(futures, loop=client.loop).batches():
+            for future, outcome in zip(batch, client.gather(batch), strict=True):
+                outcomes[future.key] = outcome
+                future.release()
+                report(name, len(outcomes), len(keys))
+    except KilledWorker as error:
+        raise ChildProcessError(
+            f"{error.allowed_failures + 1} workers died in turn on one task of {name}, most likely for want of memory. "
+            "Give each more, or lower chunk_rows, and run it again: finished chunks are kept."
+        ) from None
     finally:
-        client.cancel(futures)
-
-
-def shares_memory() -> bool:
-    """Whether tasks run in this process."""
-    return dask.base.get_scheduler() in (None, dask.threaded.get, dask.local.get_sync)
-
-
-def thread_count() -> int:
-    """About how many tasks can run at once. It shapes the tasks, and never the results."""
-    get = dask.base.get_scheduler()
-    if client := _client_behind(get):
-        return max(sum(client.nthreads().values()), 1)
-    return 1 if get is dask.local.get_sync else dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+        if len(outcomes) < len(keys):
+            client.cancel([future for future in futures if future.key not in outcomes])
+    return [outcomes[key] for key in keys]
 
 
 def map_tasks(
@@ -99,9 +111,9 @@ def map_tasks(
     With a folder in which they are `kept`, results must be as plain as `Receipts` demands. A later call with as many
     items, under the same name, then runs only those whose result is absent or is not `still_good`.
     """
-    graph = Graph()
     if kept is None:
-        return graph.compute([graph.add(name, function, item) for item in items], name=name, here=here)
+        graph = Graph(here=here)
+        return graph.compute([graph.add(name, function, item) for item in items], name=name)
     make_folder(kept)
     receipts, items, results = Receipts(kept), list(items), {}
     labels = [f"{name}.{len(items)}.{place}" for place in range(len(items))]

@@ -3,15 +3,39 @@
 import io
 import json
 import zipfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from popengine.execution.progress import holding
 from popengine.files import atomic
 
 _ARRAY = "__array__"
+_working_folder: ContextVar[Path | None] = ContextVar("working_folder", default=None)
+
+
+def working_in(folder: Path) -> AbstractContextManager[Path]:
+    """Lend a folder that all workers see to a step that has no path of its own. It must be that one step's alone."""
+    return holding(_working_folder, folder)
+
+
+def working_folder() -> Path | None:
+    return _working_folder.get()
+
+
+def remembered(name: str, compute: Callable[[], Any]) -> Any:
+    """The value from this step's first attempt, if it has a working folder."""
+    if not (folder := working_folder()):
+        return compute()
+    try:
+        return Receipts(folder).get(name)
+    except KeyError:
+        return decoded(Receipts(folder).put(name, compute()))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from popengine.kernels.curve import REGION_SHIFT, plane_keys
 from popengine.kernels.lanes import WIDTH
 from popengine.kernels.tree import BOX, Tree, build_tree
 
-_ROW_BITS = 25  # of a piece, which is at most two million points and one chunk
+_ROW_BITS = 25  # of a piece, which is at most four million points and one chunk
 _SLIMNESS = 0.8  # measured; the cost is flat from 0.7 to 1
 
 

@@ -76,8 +76,8 @@ def test_a_damaged_chunk_is_an_error_in_every_read(halos, damage, column):
         pe.mass_function(halos, column=column, log_edges=[9, 13])
 
 
-def test_a_stage_that_meets_damage_leaves_nothing(halos, tmp_path):
-    flip_a_bit(halos.path / "position" / "c.2.0")
+def test_a_stage_that_meets_damage_at_once_leaves_nothing(halos, tmp_path):
+    flip_a_bit(halos.path / "mass" / "c.2")
     with pytest.raises(pe.InputError, match="checksum"):
         pe.densities(halos, tmp_path / "densities.zarr")
     assert [path.name for path in tmp_path.iterdir()] == ["halos.zarr"]

@@ -46,12 +46,11 @@ def test_pieces_out_of_reach_are_not_met_and_nothing_is_lost(ingest, monkeypatch
     galaxies = ingest({"position": np.random.default_rng(0).random((140_000, 3)) * 100}, chunk_rows=2000)
     options = {"rp_edges": [0.1, 1, 3], "pi_max": 14, "axis": axis}
     whole = pe.wp(galaxies, **options)
-    meetings, met = pair_counts._meetings, []
+    read, chunks = galaxies.read_points, []
     monkeypatch.setattr(pair_counts, "PIECE_ROWS", 2000)
-    monkeypatch.setattr("popengine.execution.chunks._TASKS_PER_THREAD", 99)
-    monkeypatch.setattr(pair_counts, "_meetings", lambda *args: met.extend(meetings(*args)) or met)
+    monkeypatch.setattr(galaxies, "read_points", lambda chunk: chunks.append(chunk) or read(chunk))
     np.testing.assert_array_equal(pe.wp(galaxies, **options)["pairs"], whole["pairs"])
-    assert 70 < len(met) < 70 * 71 / 2 * 0.6
+    assert 70 < len(chunks) < 70 * 71 / 2 * 0.6
     assert np.abs(whole["wp"].value).max() < 0.03  # the points are unclustered
 
 

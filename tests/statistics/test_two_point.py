@@ -123,7 +123,9 @@ def test_several_samples_share_one_read_and_equal_each_alone(box, forest, new_pa
     read, reads = Catalogue.read_points, []
     monkeypatch.setattr(Catalogue, "read_points", lambda self, chunk: reads.append(chunk) or read(self, chunk))
     together = pe.wp(galaxies, rp_edges=EDGES, pi_max=9, samples=samples)
-    assert sorted(reads) == list(range(box.header.chunk_count))
+    for_all, reads[:] = sorted(reads), []
+    pe.wp(galaxies, rp_edges=EDGES, pi_max=9, where=samples["centrals"])
+    assert for_all == sorted(reads)
     for name, where in samples.items():
         alone = pe.wp(galaxies, rp_edges=EDGES, pi_max=9, where=where)
         for column in ("wp", "covariance", "note"):

@@ -39,6 +39,18 @@ def corrfunc():
     return importlib.import_module("Corrfunc.theory")
 
 
+@pytest.fixture(scope="session")
+def root():
+    if os.geteuid():
+        unavailable("mounting a file system needs root")
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    if not os.environ.get("POPENGINE_TEST_SLURM"):
+        unavailable("there is no private Slurm; run the tests under .ci/slurm")
+
+
 @pytest.fixture
 def new_path(tmp_path):
     """A function that gives an unused path each time, as property tests need."""

@@ -4,28 +4,32 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from popengine.cli import terminal
-from popengine.cli.options import Text, option, settings_of
-
-Scheduler = Annotated[Text, option("Use this running Dask scheduler, and start no cluster.", "ADDRESS")]
-Workers = Annotated[int | None, option("Of the local cluster. By default, one for each core allowed.", "N")]
-MemoryLimit = Annotated[Text, option("For each local worker, as in 3GB.", "SIZE")]
+from popengine.cli.options import Text, option, parsed, settings_of
 
 
 class ClusterOptions(NamedTuple):
-    scheduler: Scheduler = None
-    workers: Workers = None
-    memory_limit: MemoryLimit = None
+    workers: Annotated[int | None, option("Of the local cluster. By default, one for each core allowed.", "N")] = None
+    memory_limit: Annotated[Text, option("For each local worker, as in 3GB.", "SIZE")] = None
+    scheduler: Annotated[Text, option("Use this running Dask scheduler, and start no cluster.", "ADDRESS")] = None
+    scheduler_file: Annotated[Path | None, option("Likewise, by the file that it or dask-mpi wrote.", "FILE")] = None
+    slurm: Annotated[Text, option("Submit the workers as jobs: '{jobs: 4, cores: 16, memory: 48GB}'.")] = None
+    pbs: Annotated[Text, option("Likewise.")] = None
+
+    def settings(self, configured: Any = None) -> Any:
+        """These options, over a config's `cluster`."""
+        given = settings_of("Cluster", **self._asdict() | parsed(slurm=self.slurm, pbs=self.pbs))
+        return configured.overridden_by(given) if configured else given
 
     @contextmanager
-    def started(self, **defaults: Any) -> Iterator[None]:
+    def started(self, *, settings: Any = None) -> Iterator[Any]:
         from popengine.pipeline.cluster import connected
 
-        given = {name: value for name, value in self._asdict().items() if value is not None}
-        with connected(settings_of("Cluster", **defaults | given)), terminal.progress_bars():
-            yield
+        with terminal.stopping_in_order(), connected(settings or self.settings()) as client, terminal.progress_bars():
+            yield client
 
 
 def on_cluster(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,7 @@
 """What the commands show: progress bars, the library's log, summaries and faults."""
 
 import logging
+import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -44,6 +45,19 @@ def show_log() -> None:
     logger = logging.getLogger("popengine")
     logger.handlers = [_LogHandler()]
     logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def stopping_in_order() -> Iterator[None]:
+    """A batch system's SIGTERM stops the work as Ctrl-C does, so that the workers' jobs are cancelled too."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        _STATUS.print("Interrupted. The same command carries on from the finished work.", soft_wrap=True)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

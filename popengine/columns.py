@@ -23,9 +23,10 @@ _MASS, _SPEED, _RADIUS, _FLAG = Column("Msun"), Column("km / s"), Column("kpc"),
 
 STANDARD = {
     "id": Column(dtype="int64"),
+    "parent_id": Column(dtype="int64"),
     "position": LENGTH._replace(width=3),
     "velocity": _SPEED._replace(width=3),
-    **dict.fromkeys(["mass", "host_m200c", "stellar_mass", "gas_mass", "black_hole_mass"], _MASS),
+    **dict.fromkeys(["mass", "m200c", "host_m200c", "stellar_mass", "gas_mass", "black_hole_mass"], _MASS),
     **dict.fromkeys(["speed", "vmax", "stellar_velocity_dispersion"], _SPEED),
     **dict.fromkeys(["half_mass_radius", "vmax_radius", "virial_radius"], _RADIUS),
     **dict.fromkeys(["is_satellite", "extrapolated"], _FLAG),
@@ -102,6 +103,11 @@ def carries_h(name: str) -> bool:
 def folded(name: str) -> str:
     """The same for `half_mass_radius` and `Half-Mass Radius`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def numbers_snapshots(name: str) -> bool:
+    """Whether the column says which output a row is of, as in the databases and merger trees that mix them."""
+    return folded(name) in ("snapnum", "snap_num", "snap_idx")
 
 
 def is_safe_name(name: str) -> bool:

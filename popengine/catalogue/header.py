@@ -52,6 +52,19 @@ class Galaxies(Record):
     accepted: list[str] = []
 
 
+class Ingested(Record):
+    """What ingest understood of its source."""
+
+    format: str
+    files: int
+    origins: dict[str, str]  # of each column: the source's names and unit
+    read: int
+    dropped: dict[str, int]  # by the reason
+    missing: dict[str, int]  # rows without a value, by column
+    flagged: dict[str, int]  # rows that are true, by column
+    notes: list[str]
+
+
 class Header(Simulation):
     popengine_format: int = FORMAT_VERSION
     popengine_version: str = __version__
@@ -62,6 +75,7 @@ class Header(Simulation):
     chunk_rows: int = Field(ge=1, le=MAX_CHUNK_ROWS)
     index_level: int = Field(ge=0, le=MAX_INDEX_LEVEL)
     columns: dict[ColumnName, StoredColumn]  # this store's own
+    ingested: Ingested | None = None
     parent: Parent | None = None
     galaxies: Galaxies | None = None
     twin: Parent | None = None  # the hydro catalogue that this very store was matched with

@@ -12,6 +12,7 @@ from popengine.readers.stored import CatalogueReader
 from popengine.selection import as_ranges
 from popengine.simulation import Ranges
 from popengine.synthetic.box import SyntheticReader
+from popengine.transfer.hosts import with_hosts
 from popengine.transfer.ingestion import check_ingestible, checked_chunk_rows, ingest
 
 _DESCRIPTION = ("format", "columns", "units", "box_size", "redshift", "cosmology", "partial", "zoom", "provenance")
@@ -31,7 +32,8 @@ class Input:
         else:
             origin = settings.source[0] if settings.source and len(settings.source) == 1 else settings.source
         options = {name: getattr(settings, name) for name in _DESCRIPTION}
-        source = open_source(origin, only=only and [*only, *settings.where], demand_units=True, **options)
+        only = only and [*only, *settings.where]
+        source = with_hosts(open_source(origin, only=only, also=settings.where, demand_units=True, **options))
         if only is None:
             check_ingestible(source)
             checked_chunk_rows(settings.chunk_rows)

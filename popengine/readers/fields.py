@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from popengine.columns import DERIVED, STANDARD, Column, carries_h, checked_name, folded, is_safe_name, standard
+from popengine.columns import (
+    DERIVED,
+    STANDARD,
+    Column,
+    carries_h,
+    checked_name,
+    folded,
+    is_safe_name,
+    numbers_snapshots,
+    standard,
+)
 from popengine.errors import InputError, choices, listed
 from popengine.readers.reader import RawColumn, Reader
 from popengine.simulation import Simulation
@@ -17,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 MAX_COLUMNS = 1000
 COMPONENTS = {"position": ["x", "y", "z"], "velocity": ["vx", "vy", "vz"]}
+
+# Names that `columns` may map in place of ours.
+_STAND_INS = {"is_central": "is_satellite", "subgroup_number": "is_satellite", "upid": "parent_id", "pid": "parent_id"}
+_HOST_COLUMNS = {"is_satellite", "host_m200c"}
 
 
 class Part(NamedTuple):
@@ -32,7 +46,8 @@ class Field(NamedTuple):
     parts: tuple[Part, ...]  # one, or a vector's three
     column: Column
     factors: tuple[float, ...]  # one for each part
-    negated: bool = False
+    origin: str  # in words
+    mapped_as: str | None = None  # one of _STAND_INS
 
 
 def plan_fields(
@@ -42,16 +57,18 @@ def plan_fields(
     columns: Mapping[str, Any],
     units: Mapping[str, Any],
     only: Collection[str] | None,
+    also: Collection[str],
     demand_units: bool,
 ) -> dict[str, Field]:
     """The fields to read: those mapped, those with standard names, and with no mapping of a file, the rest.
 
-    `only` limits them to the ones named, and to those that derived ones among them come from.
+    `only` limits them to the ones named, and to those that derived ones among them come from. `also` names more
+    to read, if the source has them.
     """
     parts = {name: _mapped_parts(reader, name, theirs) for name, theirs in columns.items()}
-    parts = _found_parts(
-        reader, parts, asked=[*units, *(only or ())], keep_all=only is None and (not columns or reader.in_memory)
-    )
+    asked = [*units, *also, *(filter(numbers_snapshots, reader.columns) if only is None and not reader.offered else ())]
+    asked += [name for name in only or () if name not in reader.unsettled]
+    parts = _found_parts(reader, parts, asked=asked, keep_all=only is None and (not columns or reader.in_memory))
     if stray := [name for name in units if name not in parts]:
         raise InputError(f"units names {stray[0]}, but no column has that name. {choices(stray[0], parts)}")
     if only is not None:
@@ -59,6 +76,9 @@ def plan_fields(
             *only,
             *(source for name in (DERIVED.keys() & only) - parts.keys() for source in DERIVED[name].sources),
         }
+        ours = {_our_name(name, columns) for name in parts}
+        if needed & _HOST_COLUMNS - ours and (reader.enclosing_radius or "parent_id" in ours):
+            needed |= {"id", "parent_id", "m200c", *["position"] * bool(reader.enclosing_radius)}
         parts = {name: found for name, found in parts.items() if _our_name(name, columns) in needed}
     if len(parts) > MAX_COLUMNS:
         raise InputError(
@@ -67,13 +87,30 @@ def plan_fields(
     fields = {}
     for given, found in parts.items():
         name = _our_name(given, columns)
-        field = _field(reader, simulation, name, found, units.get(given), demand_units or reader.has_code_units)
-        fields[checked_name(name)] = field._replace(negated=name != given)
+        field = _field(reader, simulation, name, found, units.get(given))
+        fields[checked_name(name)] = field._replace(mapped_as=given if name != given else None)
+    _check_units_stated(reader, fields, units, demand_units or reader.has_code_units, simulation)
     return fields
 
 
 def _our_name(name: str, columns: Mapping[str, Any]) -> str:
-    return "is_satellite" if name == "is_central" and name in columns else name
+    return _STAND_INS.get(name, name) if name in columns else name
+
+
+def _check_units_stated(
+    reader: Reader, fields: dict[str, Field], units: Mapping[str, Any], demanded: bool, simulation: Simulation
+) -> None:
+    def lacks_unit(name: str, part: Part) -> bool:
+        is_needed = part.name in reader.unsettled or (demanded and carries_h(name))
+        return is_needed and units.get(name) is None and reader.columns[part.name].unit is None
+
+    if lacking := [name for name, field in fields.items() if any(lacks_unit(name, part) for part in field.parts)]:
+        has_box = simulation.box_size or reader.box_in_position_units or "position" not in lacking
+        raise InputError(
+            f"The unit of {listed(lacking)} is not stated, and a lost factor of h would go unnoticed. Name it in "
+            f"`units`, even if it is plain {fields[lacking[0]].column.unit}."
+            + ("" if has_box else " State box_size too.")
+        )
 
 
 def _lookup(reader: Reader, name: str) -> str | None:
@@ -111,17 +148,24 @@ def _found_parts(
     reader: Reader, mapped: dict[str, tuple[Part, ...]], *, asked: list[str], keep_all: bool
 ) -> dict[str, tuple[Part, ...]]:
     parts = dict(mapped)
-    if {"is_central", "is_satellite"} <= mapped.keys():
-        raise InputError("columns maps both is_central and is_satellite. Map one: it gives the other.")
-    taken = {*mapped, *(["is_satellite"] if "is_central" in mapped else [])}
+    taken = [_our_name(name, mapped) for name in mapped]
+    if alike := [name for name in mapped if taken.count(_our_name(name, mapped)) > 1]:
+        raise InputError(f"columns maps both {' and '.join(alike)}. Map one: it gives the other.")
 
     def unused(raw: str | None) -> bool:
         return raw is not None and all(Part(raw) not in found for found in parts.values())
 
-    for name in dict.fromkeys([*STANDARD, *filter(standard, reader.columns), *asked]):
+    if reader.offered is None:
+        usual = [*STANDARD, *filter(standard, reader.columns)]
+    else:
+        usual = [name for name in reader.offered if name not in reader.unsettled]
+    for name in dict.fromkeys([*usual, *asked]):
         if name in taken:
             continue
-        if unused(raw := _lookup(reader, name)):
+        raw = _lookup(reader, name)
+        if raw is None and name == "parent_id" and "id" in parts:
+            raw = _lookup(reader, "upid")  # but never `pid`, which may be a particle's id
+        if unused(raw) or name in (reader.offered or ()):
             parts[name] = (Part(str(raw)),)
         elif name in COMPONENTS and all(map(unused, raws := [_lookup(reader, axis) for axis in COMPONENTS[name]])):
             parts[name] = tuple(Part(str(raw)) for raw in raws)
@@ -139,9 +183,7 @@ def _is_storable(raw: RawColumn) -> bool:
     return raw.dtype.kind in "biuf" and raw.row_shape in [(), (3,)]
 
 
-def _field(
-    reader: Reader, simulation: Simulation, name: str, parts: tuple[Part, ...], unit: Any, demand_units: bool
-) -> Field:
+def _field(reader: Reader, simulation: Simulation, name: str, parts: tuple[Part, ...], unit: Any) -> Field:
     raws = [reader.columns[part.name] for part in parts]
     for part, raw in zip(parts, raws, strict=True):
         if raw.dtype.kind not in "biuf":
@@ -161,16 +203,16 @@ def _field(
             else "one value for each row"
         )
         raise InputError(f"{name} needs {wanted}, but has rows of shape {shape} in {reader.label}.")
-    if demand_units and carries_h(name) and any(unit is None for unit in units):
-        raise InputError(
-            f"The unit of {name} is not stated, and a lost factor of h would go unnoticed. Name it in `units`, "
-            f"even if it is plain {column.unit}."
-        )
     factors = tuple(1.0 if unit is None else _factor(unit, column, simulation, name) for unit in units)
     dtype = np.result_type(*(raw.dtype for raw in raws))
     if dtype.kind == "f" or standard(name) or set(factors) != {1.0}:
         dtype = np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 and name != "position" else np.float64)
-    return Field(parts, column._replace(dtype=column.dtype or dtype.name), factors)
+    return Field(parts, column._replace(dtype=column.dtype or dtype.name), factors, _origin(reader, parts, units[0]))
+
+
+def _origin(reader: Reader, parts: tuple[Part, ...], unit: Any) -> str:
+    names = [(reader.offered or {}).get(name, name) + ("" if entry is None else f"[{entry}]") for name, entry in parts]
+    return ", ".join(names) + (f" in {unit}" if str(unit or "") else "")
 
 
 def _factor(unit: Any, column: Column, simulation: Simulation, name: str) -> float:

@@ -13,6 +13,7 @@ from popengine.columns import STANDARD, Column
 from popengine.errors import InputError, one_of
 from popengine.files import absolute
 from popengine.readers.fields import COMPONENTS, plan_fields
+from popengine.readers.finder import FinderReader, Request
 from popengine.readers.memory import MemoryReader, is_table
 from popengine.readers.reader import Reader
 from popengine.readers.source import Source
@@ -20,8 +21,8 @@ from popengine.readers.stored import CatalogueReader
 from popengine.simulation import Provenance, Simulation, agreed, as_cosmology
 from popengine.units import as_sequence, split_quantity, to_length, to_stored
 
-FORMATS = ("csv", "hdf5", "subfind")
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
+FORMATS = ("csv", "hdf5", "subfind", "rockstar")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".list", ".ascii")
 
 
 def open_source(
@@ -37,11 +38,13 @@ def open_source(
     zoom: bool = False,
     provenance: Mapping[str, Any] | None = None,
     only: Collection[str] | None = None,
+    also: Collection[str] = (),
     demand_units: bool = False,
 ) -> Source:
     """Read a source's metadata, and check the user's description against it. The options are `ingest`'s.
 
-    `only` names the columns of interest. `demand_units` refuses a length or mass whose unit nobody states.
+    `only` names the columns of interest, and `also` some beyond the usual ones. `demand_units` refuses a length or
+    mass whose unit nobody states.
     """
     if isinstance(source, Source):
         return source
@@ -51,11 +54,19 @@ def open_source(
     columns, units = columns or {}, units or {}
     mapped = [str(name) for theirs in columns.values() for name in as_sequence(theirs)]
     expected = {*STANDARD, *COMPONENTS["position"], *mapped, *units, *(only or ())}
-    reader = _open_reader(source, format, expected, partial)
+    reader = _open_reader(source, format, Request(expected, bool(partial), bool(zoom), as_cosmology(cosmology)))
     known = reader.simulation
     known = known.replace(partial=known.partial or bool(partial), zoom=known.zoom or bool(zoom))
-    simulation = _completed(known, box_size, redshift, cosmology, provenance or {})
-    fields = plan_fields(reader, simulation, columns=columns, units=units, only=only, demand_units=demand_units)
+    simulation = _completed(known, box_size, redshift, cosmology, _remapped(reader, columns) | dict(provenance or {}))
+    fields = plan_fields(
+        reader,
+        simulation,
+        columns=columns,
+        units=units,
+        only=only,
+        also=list(map(str, also)),
+        demand_units=demand_units,
+    )
     return Source(reader, fields, simulation)
 
 
@@ -66,7 +77,7 @@ def open_id_table(source: Any, names: list[str], **options: Any) -> Source:
     return Source(opened.reader, fields, opened.simulation)
 
 
-def _open_reader(source: Any, format: str | None, expected: set[str], partial: bool) -> Reader:
+def _open_reader(source: Any, format: str | None, request: Request) -> Reader:
     if format is not None:
         format = one_of(str(format).lower(), FORMATS, name="format")
     if isinstance(source, Reader):
@@ -82,14 +93,18 @@ def _open_reader(source: Any, format: str | None, expected: set[str], partial: b
         case "csv":
             from popengine.readers.text import TextReader
 
-            return TextReader(files, expected)
+            return TextReader(files, request.expected)
+        case "rockstar":
+            from popengine.readers.rockstar import RockstarReader
+
+            return RockstarReader(files, request)
         case "hdf5":
             from popengine.readers.hdf5 import Hdf5Reader
 
             return Hdf5Reader(files)
     from popengine.readers.subfind import SubfindReader
 
-    return SubfindReader(files, partial=partial)
+    return SubfindReader(files, partial=request.partial)
 
 
 def find_files(source: Any) -> list[Path]:
@@ -123,8 +138,10 @@ def _expand(path: Path) -> list[Path]:
 
 
 def _guess_format(path: Path) -> str:
-    if path.suffix.lower() in _TEXT_SUFFIXES:
-        return "csv"
+    if Path(path.name.lower().removesuffix(".gz")).suffix in _TEXT_SUFFIXES:
+        from popengine.readers.rockstar import is_rockstar
+
+        return "rockstar" if is_rockstar(path) else "csv"
     import h5py
 
     from popengine.readers.hdf5 import opened
@@ -134,6 +151,22 @@ def _guess_format(path: Path) -> str:
         raise InputError(f"Cannot tell the format of {path}. State `format`: one of {', '.join(FORMATS)}.")
     with opened(path) as file:
         return "subfind" if is_subfind(file) else "hdf5"
+
+
+def _remapped(reader: Reader, columns: Mapping[str, Any]) -> dict[str, str]:
+    """A finder's definition of a column does not hold for another that the user maps in its place."""
+    if not isinstance(reader, FinderReader):
+        return {}
+    meanings = {}
+    for ours, key in [
+        ("mass", "mass_definition"),
+        ("tidal_force", "tidal_force"),
+        ("stellar_mass", "stellar_aperture"),
+    ]:
+        theirs = str(columns.get(ours, ours))
+        if theirs != ours and theirs.lower() != (reader.offered or {}).get(ours, "").lower():
+            meanings[key] = reader.meanings.get(theirs.lower(), theirs)
+    return meanings
 
 
 def _completed(known: Simulation, box_size: Any, redshift: Any, cosmology: Any, added: Mapping[str, Any]) -> Simulation:

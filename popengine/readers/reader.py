@@ -1,7 +1,7 @@
 """What every format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,6 +11,9 @@ import numpy as np
 from popengine.simulation import Simulation
 
 BLOCK_ROWS = 2**20
+
+DROPPED = "/dropped"
+"""Among raw columns: a mask of the rows that are no part of the source, for the reason `Reader.drops`."""
 
 
 class RawColumn(NamedTuple):
@@ -26,10 +29,26 @@ class Reader(ABC):
     """A source's raw columns, in blocks that can be read independently. It is sent to workers: keep it small."""
 
     label: str  # for messages
+    format = "table"
     columns: Mapping[str, RawColumn]
     aliases: Mapping[str, str] = MappingProxyType({})  # other names for them
     files: Sequence[Path] = ()
     simulation = Simulation()  # what the source itself says
+
+    notes: Sequence[str] = ()  # for the user
+    drops = "dropped"
+
+    offered: Mapping[str, str] | None = None
+    """The columns to read unasked, and what each is made of. By default they are found by their names."""
+
+    unsettled: Mapping[str, str] = MappingProxyType({})
+    """Offered columns that are read only once the user states their unit, and why."""
+
+    enclosing_radius: str | None = None
+    """Where no column tells hosts from subhaloes: the one within which a halo's subhaloes lie."""
+
+    box_in_position_units: float | None = None
+    """Where the files give the box in a unit that they do not name."""
 
     in_memory = False
     """Blocks must be read in this process."""
@@ -44,9 +63,13 @@ class Reader(ABC):
     def blocks(self, names: Collection[str]) -> Sequence[Any]:
         """Small descriptions of the blocks, in the source's natural order."""
 
-    @abstractmethod
     def read(self, block: Any, names: Collection[str]) -> dict[str, np.ndarray]:
-        """Some raw columns of one block."""
+        """Some raw columns of one block. A reader defines this, or `stream`."""
+        raise NotImplementedError
+
+    def stream(self, block: Any, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
+        """The same in pieces of bounded size, for a block that can only be read from its start, as gzip's."""
+        yield self.read(block, names)
 
     @abstractmethod
     def locate(self, block: Any, row: int) -> str:

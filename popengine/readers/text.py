@@ -2,17 +2,28 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from popengine.errors import InputError
+from popengine.kernels.cells import pick_cells
 from popengine.readers.reader import RawColumn, Reader
-from popengine.readers.text_layout import MISSING, NOT_A_ROW, NUMBER, Layout, find_layout, is_row, split
+from popengine.readers.text_layout import (
+    MISSING,
+    NOT_A_ROW,
+    NUMBER,
+    Layout,
+    find_layout,
+    is_gzipped,
+    is_row,
+    opened_text,
+    split,
+)
 
 BLOCK_BYTES = 2**26
 
@@ -21,14 +32,16 @@ _INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
 
 
 class Lines(NamedTuple):
-    """The lines that start from byte `start` up to byte `stop`."""
+    """The lines that start from byte `start` up to byte `stop`, or to the end."""
 
     layout: Layout
     start: int
-    stop: int
+    stop: int | None
 
 
 class TextReader(Reader):
+    format = "text table"
+
     def __init__(self, files: Sequence[Path], expected: Collection[str]) -> None:
         self.files, self.label, self._expected = files, files[0].name, expected
         layout, rows = find_layout(files[0], expected)
@@ -43,33 +56,65 @@ class TextReader(Reader):
             layout, _ = find_layout(path, self._expected)
             if lacking := set(names) - set(layout.names):
                 raise InputError(f"{path.name} lacks the column {min(lacking)}, which {self.label} has.")
-            starts = range(layout.start, path.stat().st_size, BLOCK_BYTES)
-            blocks += [Lines(layout, start, start + BLOCK_BYTES) for start in starts]
+            blocks += blocks_of(layout)
         return blocks
 
-    def read(self, block: Lines, names: Collection[str]) -> dict[str, np.ndarray]:
-        layout = block.layout
-        text = re.sub(rb"\n" + NOT_A_ROW + rb"(?=\n)", b"", b"\n" + _bytes_of(block)[1] + b"\n")
-        if layout.separator == " ":
-            text = b"\n".join([b" ".join(line.split()) for line in text.splitlines()])
-        if not text or text.isspace():
-            return {name: np.empty(0) for name in names}
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(column_names=layout.names, use_threads=False, block_size=2**22),
-                pyarrow.csv.ParseOptions(delimiter=layout.separator),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(names), null_values=MISSING, true_values=_TRUE, false_values=_FALSE
-                ),
-            )
-            return {name: _numbers(table[name]) for name in names}
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise _find_fault(block, names) or InputError(f"Cannot read {layout.path}: {error}") from None
+    def stream(self, block: Lines, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
+        return read_lines(block, names)
 
     def locate(self, block: Lines, row: int) -> str:
-        number, _ = next(islice(_numbered_rows(block), row, None))
-        return f"line {number} of {block.layout.path.name}"
+        return locate_line(block, row)
+
+
+def blocks_of(layout: Layout) -> list[Lines]:
+    if is_gzipped(layout.path):
+        return [Lines(layout, layout.start, None)]
+    starts = range(layout.start, layout.path.stat().st_size, BLOCK_BYTES)
+    return [Lines(layout, start, start + BLOCK_BYTES) for start in starts]
+
+
+def read_lines(block: Lines, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
+    for _, text in _texts(block):
+        try:
+            if block.layout.ends_lines and not text.endswith((b"\n", b"\r")):
+                raise ValueError("its last line has no end, so it is truncated.")
+            columns = _parse(text, block.layout, names)
+        except (ValueError, pa.ArrowNotImplementedError) as error:
+            raise _find_fault(block, names) or InputError(f"Cannot read {block.layout.path}: {error}") from None
+        yield columns
+
+
+def locate_line(block: Lines, row: int) -> str:
+    number, _ = next(islice(_numbered_rows(block), row, None))
+    return f"line {number} of {block.layout.path.name}"
+
+
+def _parse(text: bytes, layout: Layout, names: Collection[str]) -> dict[str, np.ndarray]:
+    header = list(layout.names)
+    rows: Any
+    if layout.separator == " ":
+        wanted = np.isin(np.arange(len(header)), [header.index(name) for name in names] or [0])
+        rows = pick_cells(text, wanted, allow_hash=False)
+        if rows is None and (rows := pick_cells(_only_rows(text), wanted, allow_hash=True)) is None:
+            raise ValueError("a line has more or fewer cells than the header, or a quote that is not closed.")
+        header = list(compress(header, wanted))
+    else:
+        rows = _only_rows(text).strip(b"\r\n")
+    if not len(rows):
+        return {name: np.empty(0) for name in names}
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(rows)),
+        pyarrow.csv.ReadOptions(column_names=header, use_threads=False, block_size=2**22),
+        pyarrow.csv.ParseOptions(delimiter=layout.separator),
+        pyarrow.csv.ConvertOptions(
+            include_columns=list(names), null_values=MISSING, true_values=_TRUE, false_values=_FALSE
+        ),
+    )
+    return {name: _numbers(table[name]) for name in names}
+
+
+def _only_rows(text: bytes) -> bytes:
+    return re.sub(rb"\n" + NOT_A_ROW + rb"(?=\n)", b"", b"\n" + text + b"\n")
 
 
 def _judge(name: str, cells: list[str]) -> RawColumn:
@@ -97,24 +142,32 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
     return column.to_numpy()
 
 
-def _bytes_of(block: Lines) -> tuple[int, bytes]:
-    """Where the block's first line starts, and its lines."""
-    with block.layout.path.open("rb") as file:
+def _texts(block: Lines) -> Iterator[tuple[int, bytes]]:
+    """The block's lines, about `BLOCK_BYTES` at a time, and where each lot starts."""
+    with opened_text(block.layout.path) as file:
         file.seek(block.start)
         if block.start > block.layout.start:
             file.seek(block.start - 1)
             file.readline()  # which began in the block before
-        start = file.tell()
-        text = file.read(max(block.stop - start, 0))
-        return start, text + file.readline() if text and not text.endswith(b"\n") else text
+        while True:
+            start = file.tell()
+            if not (text := file.read(BLOCK_BYTES if block.stop is None else max(block.stop - start, 0))):
+                return
+            yield start, text if text.endswith(b"\n") else text + file.readline()
 
 
 def _numbered_rows(block: Lines) -> Iterator[tuple[int, bytes]]:
     """Each row with its line number. It reads all that comes before, so it is only for reporting a fault."""
-    start, text = _bytes_of(block)
-    with block.layout.path.open("rb") as file:
-        before = sum(file.read(min(BLOCK_BYTES, start - at)).count(b"\n") for at in range(0, start, BLOCK_BYTES))
-    return ((n, line) for n, line in enumerate(text.splitlines(), start=max(before, 1) + 1) if is_row(line))
+    number = 0
+    for start, text in _texts(block):
+        if not number:
+            with opened_text(block.layout.path) as file:
+                sizes = (min(BLOCK_BYTES, start - at) for at in range(0, start, BLOCK_BYTES))
+                number = max(sum(file.read(size).count(b"\n") for size in sizes), 1)
+        for line in text.splitlines():
+            number += 1
+            if is_row(line):
+                yield number, line
 
 
 def _find_fault(block: Lines, names: Collection[str]) -> InputError | None:

@@ -1,10 +1,13 @@
 """Finding the header and the separator of a text table, however it was saved."""
 
 import csv
+import gzip
 import re
+import zlib
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from popengine.columns import folded
 from popengine.errors import InputError, listed
@@ -24,6 +27,32 @@ class Layout(NamedTuple):
     separator: str
     names: tuple[str, ...]
     start: int  # the byte after the header
+    ends_lines: bool = False  # its writer does, so a last line with no end was cut short
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def opened_text(path: Path) -> Iterator[Any]:
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            yield file
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"Cannot read {path}; it may be truncated or damaged. gzip says: {error}") from None
+
+
+def head_lines(path: Path) -> list[bytes]:
+    """The first lines, among which the header must be."""
+    with opened_text(path) as file:
+        head = file.read(HEAD_BYTES)
+    if b"\0" in head:
+        raise InputError(f"{path} is not UTF-8 text: it may be compressed, binary or UTF-16. Save it as UTF-8.")
+    lines = head.splitlines(keepends=True)[: -1 if len(head) == HEAD_BYTES else None][:_HEAD_LINES]
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{path} is empty, or its first line is over the limit of {HEAD_BYTES:,} bytes.")
+    return lines
 
 
 def split(line: bytes, separator: str) -> list[str]:
@@ -49,13 +78,7 @@ def find_layout(path: Path, expected: Collection[str]) -> tuple[Layout, list[lis
     The header is the line that has the most `expected` names, with as many cells as the next row. Titles and
     comments may come before it, and it may be a comment itself.
     """
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if b"\0" in head:
-        raise InputError(f"{path} is not UTF-8 text: it may be compressed, binary or UTF-16. Save it as UTF-8.")
-    lines = head.splitlines(keepends=True)[: -1 if len(head) == HEAD_BYTES else None][:_HEAD_LINES]
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{path} is empty, or its first line is over the limit of {HEAD_BYTES:,} bytes.")
+    lines = head_lines(path)
     candidates = list(_candidates(lines, set(map(folded, expected))))
     if not candidates:
         raise InputError(

@@ -1,5 +1,6 @@
 """What a catalogue or a model is, as lines for a person."""
 
+from popengine.catalogue.header import Ingested
 from popengine.catalogue.reading import Catalogue
 from popengine.errors import listed
 from popengine.models.model import Model
@@ -20,17 +21,33 @@ def catalogue_summary(catalogue: Catalogue) -> Lines:
         + ", a zoom" * header.zoom,
         "redshift": "unknown" if catalogue.redshift is None else f"{catalogue.redshift:g}",
         "cosmology": _known(catalogue.cosmology, list(type(catalogue.cosmology).model_fields)) or "unknown",
-        "origin": _known(provenance, ["finder", "mass_definition", "physics", "stellar_aperture", "particle_mass"]),
+        "origin": _known(
+            provenance, ["finder", "mass_definition", "physics", "stellar_aperture", "particle_mass", "tidal_force"]
+        ),
         "cut": describe(provenance.cut) if provenance.cut else "",
         "parent": str(catalogue.parent.path) if catalogue.parent else "",
         "mode": header.galaxies.mode if header.galaxies else "",
         "haloes": counts_in_words(catalogue),
         "complete": f"from a stellar mass of {provenance.complete_above:.3g} Msun" if provenance.complete_above else "",
         "offsets": ", ".join(f"{name} {offset['dex']:+.3f} dex" for name, offset in offsets.items()),
+        **(_ingested(header.ingested) if header.ingested and not catalogue.parent else {}),
         "columns": ", ".join(f"{name} [{unit}]" if unit else name for name, unit in catalogue.units.items()),
         "format": f"version {header.popengine_format}, fingerprint {catalogue.fingerprint}",
     }
     return {label: text for label, text in lines.items() if text}
+
+
+def _ingested(account: Ingested) -> Lines:
+    files = f" in {account.files:,} file" + "s" * (account.files > 1) if account.files else ""
+    missing = ", ".join(f"{name} in {count:,}" for name, count in account.missing.items())
+    return {
+        "source": f"{account.format}, {account.read:,} rows{files}",
+        "read as": "; ".join(f"{name}: {origin}" for name, origin in account.origins.items()),
+        "dropped": ", ".join(f"{count:,} {reason}" for reason, count in account.dropped.items()),
+        "missing": missing and f"{missing}. A model that needs a missing value skips that halo, and counts it.",
+        "flags": ", ".join(f"{name} in {count:,}" for name, count in account.flagged.items()),
+        "note": " ".join(account.notes),
+    }
 
 
 def counts_in_words(galaxies: Catalogue) -> str:

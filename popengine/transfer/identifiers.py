@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -26,33 +26,38 @@ def spill_ids(path: Path, ids: np.ndarray) -> IdRun | None:
     if not len(ids):
         return None
     ids = np.sort(ids)
-    return IdRun(spill(path, {"id": ids}), ids[::PAGE_ROWS].copy(), int(ids[-1]), _first_repeat(ids))
+    return IdRun(spill(path, {"id": ids}), ids[::PAGE_ROWS].copy(), int(ids[-1]), first_repeat(ids))
 
 
-def refuse_repeats(id_runs: Sequence[IdRun], source: Source, blocks: Sequence[Any]) -> None:
+def refuse_repeats(id_runs: Sequence[IdRun], source: Source, blocks: Sequence[Any], folder: Path) -> None:
     repeats = [id_run.repeat for id_run in id_runs]
     ascending = sorted(id_runs, key=lambda id_run: id_run.last)
     if any(earlier.last >= later.page_ids[0] for earlier, later in pairwise(ascending)):
         runs, page_ids = [id_run.run for id_run in id_runs], [id_run.page_ids for id_run in id_runs]
         pages, rows = Pages(runs, page_ids, page_ids), sum(run.rows for run in runs)
         windows = [pages.window(start, start + TASK_ROWS + 1) for start in range(0, rows, TASK_ROWS)]
-        repeats += map_tasks(partial(_repeat_in, runs), windows, name="check-ids")
+        repeats += map_tasks(partial(_repeat_in, runs), windows, name="check-ids", kept=folder / "receipts")
     if found := [repeat for repeat in repeats if repeat is not None]:
-        places = (
-            source.reader.locate(block, int(row))
-            for block in blocks
-            for row in np.flatnonzero(source.read(block)["id"] == min(found))
-        )
-        raise InputError(
-            f"The id {min(found)} is a duplicate: it is in {' and in '.join(islice(places, 2))}. Each row needs "
-            "its own; without an id column, rows are numbered."
-        )
+        refuse_repeat(min(found), source, blocks)
+
+
+def refuse_repeat(repeat: int, source: Source, blocks: Sequence[Any]) -> NoReturn:
+    places = (
+        source.locate(block, int(row))
+        for block in blocks
+        for piece, columns in source.pieces(block)
+        for row in piece.rows[columns["id"] == repeat]
+    )
+    raise InputError(
+        f"The id {repeat} is a duplicate: it is in {' and in '.join(islice(places, 2))}. Each row needs "
+        "its own; without an id column, rows are numbered."
+    )
 
 
 def _repeat_in(runs: Sequence[Run], window: Window) -> int | None:
-    return _first_repeat(np.sort(window.read(runs, "id")))
+    return first_repeat(np.sort(window.read(runs, "id")))
 
 
-def _first_repeat(ascending: np.ndarray) -> int | None:
+def first_repeat(ascending: np.ndarray) -> int | None:
     repeats = ascending[1:][ascending[1:] == ascending[:-1]]
     return int(repeats[0]) if len(repeats) else None

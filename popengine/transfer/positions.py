@@ -1,13 +1,12 @@
 """Positions on their way into a store: checked against the box, and turned into fractions of it."""
 
 import logging
-from typing import Any
 
 import numpy as np
 
 from popengine.errors import InputError
 from popengine.kernels.tree import BOX
-from popengine.readers.source import Source
+from popengine.readers.source import Piece, Source
 from popengine.simulation import Simulation
 
 logger = logging.getLogger(__name__)
@@ -16,13 +15,13 @@ OVERHANG = 0.05  # the share of the box by which a position may lie outside it, 
 _ROWS_TO_JUDGE = 500
 
 
-def check_inside(position: np.ndarray, source: Source, block: Any) -> None:
+def check_inside(position: np.ndarray, source: Source, piece: Piece) -> None:
     box_size = source.simulation.box_size or 0
     low, high = box_size * np.array((0, 1 - 1 / BOX) if source.simulation.zoom else (-OVERHANG, 1 + OVERHANG))
     if len(position) and not low <= position.min() <= position.max() <= high:
-        source.refuse(~np.isfinite(position), block, "position", position, "but must be finite, and not NaN.")
+        source.refuse(~np.isfinite(position), piece, "position", position, "but must be finite, and not NaN.")
         reason = f"in Mpc, far outside the box of {box_size:g} Mpc. Check the units of position and box_size."
-        source.refuse((position < low) | (position > high), block, "position", position, reason)
+        source.refuse((position < low) | (position > high), piece, "position", position, reason)
 
 
 def as_points(position: np.ndarray, box_size: float) -> np.ndarray:

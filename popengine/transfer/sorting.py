@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popengine.files import atomic
+
 PAGE_ROWS = 256
 
 
@@ -28,10 +30,19 @@ class Run(NamedTuple):
             if file.readinto(into.reshape(-1).view(np.uint8).data) != into.nbytes:
                 raise OSError(f"{self.path} is truncated")
 
+    def column(self, name: str) -> np.ndarray:
+        values = np.empty(self.rows, self.layout[name][1])
+        self.read(name, 0, values)
+        return values
+
+    def is_whole(self) -> bool:
+        size = self.rows * sum(dtype.itemsize for _, dtype in self.layout.values())
+        return self.path.is_file() and self.path.stat().st_size == size
+
 
 def spill(path: Path, columns: Mapping[str, np.ndarray], order: np.ndarray | None = None) -> Run:
     layout = {}
-    with path.open("wb") as file:
+    with atomic(path) as temporary, temporary.open("wb") as file:
         for name, values in columns.items():
             ordered = values if order is None else values.take(order, axis=0)
             layout[name] = (file.tell(), np.dtype((values.dtype, values.shape[1:])))

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from popengine.catalogue.reading import Catalogue, open_catalogue
     from popengine.environment.boundary import contamination
     from popengine.environment.density import densities
+    from popengine.environment.low_tides import redraw_tides
+    from popengine.environment.reionization import reionize
+    from popengine.environment.tides import tidal_forces
     from popengine.errors import InputError
     from popengine.matching.twins import match
     from popengine.models.file import load_model
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from popengine.synthetic.box import synthetic_box
     from popengine.synthetic.pair import synthetic_pair
     from popengine.synthetic.training import synthetic_training_table
+    from popengine.training.baryons import train_baryons
     from popengine.training.fitting import train
     from popengine.transfer.exporting import export
     from popengine.transfer.ingestion import ingest
@@ -49,6 +53,8 @@ _HOMES = {
     "multipoles": "statistics.clustering",
     "open_catalogue": "catalogue.reading",
     "populate": "population",
+    "redraw_tides": "environment.low_tides",
+    "reionize": "environment.reionization",
     "relation": "statistics.percentiles",
     "run": "pipeline.running",
     "save_evaluation": "report.evaluation",
@@ -56,7 +62,9 @@ _HOMES = {
     "synthetic_box": "synthetic.box",
     "synthetic_pair": "synthetic.pair",
     "synthetic_training_table": "synthetic.training",
+    "tidal_forces": "environment.tides",
     "train": "training.fitting",
+    "train_baryons": "training.baryons",
     "wp": "statistics.clustering",
     "xi": "statistics.clustering",
 }
@@ -78,6 +86,8 @@ __all__ = [
     "multipoles",
     "open_catalogue",
     "populate",
+    "redraw_tides",
+    "reionize",
     "relation",
     "run",
     "save_evaluation",
@@ -85,7 +95,9 @@ __all__ = [
     "synthetic_box",
     "synthetic_pair",
     "synthetic_training_table",
+    "tidal_forces",
     "train",
+    "train_baryons",
     "wp",
     "xi",
 ]

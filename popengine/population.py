@@ -18,6 +18,7 @@ from popengine.errors import checked_seed
 from popengine.execution.chunks import Made, derive
 from popengine.execution.graph import shares_memory
 from popengine.files import PathLike, absolute
+from popengine.models.baryons import BaryonNetwork
 from popengine.models.compatibility import Allowances, compare, warn_of_offsets
 from popengine.models.completeness import LEAST_PARTICLES, complete_above
 from popengine.models.coverage import CONTEXT
@@ -46,7 +47,8 @@ def populate(
     """Give a galaxy to each halo that is in the model's selection and has at least 50 particles.
 
     A model refuses haloes that it was plainly not trained for: with a feature far off its training relation with
-    mass, or with numbers that are known to mean something else.
+    mass, or with numbers that are known to mean something else. A network of baryon fractions takes every halo, and
+    scales its predictions to the catalogue's omega_b / omega_m.
 
     Parameters
     ----------
@@ -79,11 +81,12 @@ def populate(
     model = model if isinstance(model, Model) else load_model(model)
     mode, seed = model.checked_mode(mode), checked_seed(seed)
     model.check_columns(halos.columns, holder=halos.path)
+    model = model.suited_to(halos.header)
     halos.require(model.where, needed_by="The model's selection")
     allowances = Allowances.checked(rescale, accept, model.features)
     comparison = compare(model, halos, allowances)
     warn_of_offsets(comparison.offsets)
-    recipe = {
+    recipe: dict[str, Any] = {
         "stage": "populate",
         "algorithm": _ALGORITHM,
         "halos": halos.fingerprint,
@@ -92,6 +95,8 @@ def populate(
         "seed": seed if mode == "draw" else None,
         "rescale": allowances.rescale,
     }
+    if isinstance(model, BaryonNetwork) and halos.provenance.reionization:
+        recipe["network"] = model.plain()  # the characteristic mass applies it to variants of the prescription
     output = Output(absolute(path), recipe, overwrite)
     resolved, floor = _floors(halos, model, allowances)
 
@@ -123,7 +128,8 @@ def populate(
     definitions = model.target_columns | {"extrapolated": STANDARD["extrapolated"]}
     columns = {name: StoredColumn.like(column, column.dtype) for name, column in definitions.items()}
     galaxies = derive(halos, output, columns, prepare, describe=describe)
-    if missing := galaxies.counts["feature_missing"]:
+    # No neighbour is heavier than a box's heaviest halo, so that one always lacks a tidal force.
+    if (missing := galaxies.counts["feature_missing"]) > ("tidal_force" in model.features):
         logger.warning("%s haloes in the model's selection lack a feature, and have no galaxy.", f"{missing:,}")
     elif len(galaxies) and not galaxies.counts["galaxies"]:
         logger.warning("No halo is heavy enough for a galaxy, or is in the model's selection. Check the unit of mass.")
@@ -135,7 +141,7 @@ def _floors(halos: Catalogue, model: Model, allowances: Allowances) -> tuple[flo
     if "mass" not in halos.columns:
         return 0, 0
     scale, provenance = allowances.rescale.get("mass", 1), halos.provenance
-    resolved = scale * LEAST_PARTICLES * (provenance.particle_mass or 0)
+    resolved = scale * LEAST_PARTICLES * (provenance.particle_mass or 0) * model.needs_resolved_halos
     catalogues, models = (ranges.get("mass", (None, None))[0] or 0 for ranges in (provenance.cut, model.where))
     return resolved, max(resolved, scale * catalogues, models)
 

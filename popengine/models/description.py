@@ -39,6 +39,14 @@ class Evaluation(Record):
     twins: dict[str, dict[str, Curves]] = {}  # by simulation, then by statistic
 
 
+class History(Record):
+    """The error of each halo as back-propagation met it, in bins of steps, in units of the cosmic mean."""
+
+    steps: list[int]  # where each bin ends
+    rms: list[float]
+    scatter: list[float]  # of the errors' sizes
+
+
 class Training(Record):
     """How a model came to be. None of it affects a prediction."""
 
@@ -48,6 +56,8 @@ class Training(Record):
     scores: Scores = {}  # of the mean, on the held-out rows
     search: Search | None = None
     evaluation: Evaluation | None = None
+    rms: dict[str, float] = {}  # of baryon fractions on the held-out rows, over the cosmic mean; by optimiser
+    histories: dict[str, History] = {}  # by optimiser
     recipe: str | None = None
 
 

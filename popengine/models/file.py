@@ -10,17 +10,19 @@ import numpy as np
 
 from popengine.errors import InputError, check_format_version, one_of
 from popengine.files import PathLike, absolute, replacing
+from popengine.models.baryons import BaryonNetwork
 from popengine.models.description import Description
 from popengine.models.forest import Forest
 from popengine.models.isotonic import Isotonic
 from popengine.models.model import Model
 from popengine.models.network import Network
+from popengine.models.weights_file import read_weights
 from popengine.version import __version__
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**33  # of its arrays
 _MAX_HEADER_BYTES = 2**24
-KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (Forest, Network, Isotonic)}
+KINDS: dict[str, type[Model]] = {kind.kind: kind for kind in (Forest, Network, Isotonic, BaryonNetwork)}
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error)
 
@@ -38,12 +40,14 @@ def save_model(model: Model, path: PathLike) -> None:
 
 
 def load_model(path: PathLike) -> Model:
-    """Read a model that `Model.save` wrote. The file is checked whole, and is never unpickled."""
+    """Read a model that `Model.save` wrote, or Sullivan's .weights file. It is checked whole, and never unpickled."""
     path = absolute(path)
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
     header = _read_header(path)
     if header is None:
+        if network := read_weights(path):
+            return network
         raise InputError(
             f"{path} is not a popengine model, or is damaged. Pickled models are never loaded: use `train`."
         )

@@ -31,6 +31,7 @@ class Model(ABC):
 
     kind: ClassVar[str]
     block_rows: ClassVar[int] = 2**15  # the transforms' arrays then stay in cache
+    needs_resolved_halos: ClassVar[bool] = True  # `populate` then passes over those of few particles
 
     def __init__(self, description: Description, arrays: Arrays) -> None:
         self.description, self.arrays = description, dict(arrays)
@@ -126,8 +127,11 @@ class Model(ABC):
         mode, seed = self.checked_mode(mode), checked_seed(seed)
         source = open_source(columns, only=[*self.features, *coverage.CONTEXT, *["id"] * (mode == "draw")])
         self.check_columns(source.columns, holder=source.reader.label)
-        table = source.read_all()
-        return self.apply(table, mode, seed)
+        return self.suited_to(source.simulation, required=False).apply(source.read_all(), mode, seed)
+
+    def suited_to(self, simulation: Simulation, *, required: bool = True) -> Self:
+        """The model as it applies to that simulation. Unless `required`, what is unknown of it is no fault."""
+        return self
 
     def checked_mode(self, mode: str | None) -> str:
         if mode is not None and one_of(mode, MODES, name="mode") not in self.modes:

@@ -14,10 +14,13 @@ class Network(Model):
 
     kind = "ann"
 
+    @property
+    def layers(self) -> list[np.ndarray]:
+        return [self.arrays[f"layer_{number}"] for number in range(len(self.description.activations))]
+
     @cached_property
     def _perceptron(self) -> Perceptron:
-        activations = self.description.activations
-        return Perceptron([self.arrays[f"layer_{number}"] for number in range(len(activations))], activations)
+        return Perceptron(self.layers, self.description.activations)
 
     def standardised_mean(self, inputs: np.ndarray) -> np.ndarray:
         return self._perceptron(inputs)

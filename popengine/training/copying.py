@@ -22,10 +22,14 @@ def as_model(kind: str, estimator: Any, description: Description) -> Model:
         return Isotonic(description, {f"curve_{number}": curve for number, curve in enumerate(curves)})
     if estimator.out_activation_ != "identity":
         raise InputError("params.loss must be squared_error: targets are standardised, so some are negative.")
-    layers = zip(estimator.coefs_, estimator.intercepts_, strict=True)
-    arrays = {f"layer_{k}": np.ascontiguousarray(np.vstack(layer), np.float32) for k, layer in enumerate(layers)}
+    arrays = {f"layer_{number}": layer for number, layer in enumerate(network_layers(estimator))}
     activations = [estimator.activation] * (len(arrays) - 1) + ["identity"]
     return Network(description.replace(activations=activations), arrays)
+
+
+def network_layers(estimator: Any) -> list[np.ndarray]:
+    layers = zip(estimator.coefs_, estimator.intercepts_, strict=True)
+    return [np.ascontiguousarray(np.vstack(layer), np.float32) for layer in layers]
 
 
 def forest_arrays(estimator: Any) -> dict[str, np.ndarray]:

@@ -76,7 +76,7 @@ def train(
     candidates, seed = candidates_of(kind, params, grid), checked_seed(seed)
     opened, ranges = open_tables(tables, features + targets, where)
     sample, rng = gather(opened, features + targets, ranges), np.random.default_rng(seed)
-    held_out_rows, fitted_rows = _split(len(sample.origin), rng)
+    held_out_rows, fitted_rows = split_rows(len(sample.origin), rng)
     if 4 * max(one.get("n_estimators", 0) for one in candidates) * len(fitted_rows) > MAX_BYTES:
         raise InputError(f"That forest would be over the limit of {MAX_BYTES >> 30} GiB. Lower params.n_estimators.")
 
@@ -92,7 +92,7 @@ def train(
         logger.warning("The network was still improving after %d passes. Raise params.max_iter.", estimator.max_iter)
 
     model = with_draws(as_model(kind, estimator, description), fitted.columns, fitted.inputs, fitted.outputs, seed)
-    below_cut = sample.below_cut[:, _split(sample.below_cut.shape[1], rng)[1]]
+    below_cut = sample.below_cut[:, split_rows(sample.below_cut.shape[1], rng)[1]]
     training = Training(
         params=chosen,
         seed=seed,
@@ -119,7 +119,7 @@ def checked_names(features: Any, targets: Any, kind: str) -> tuple[list[str], li
     return [str(name) for name in features], [str(name) for name in targets]
 
 
-def _split(count: int, rng: np.random.Generator) -> list[np.ndarray]:
+def split_rows(count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows held out, and the rows fitted, each shuffled."""
     return np.split(rng.permutation(count), [round(HELD_OUT * count)])
 

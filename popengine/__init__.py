@@ -24,11 +24,15 @@ if TYPE_CHECKING:
     from popengine.report.evaluation import save_evaluation
     from popengine.selection import PAPER_CUT
     from popengine.statistics.abundance import fraction, mass_function
+    from popengine.statistics.characteristic import characteristic_mass
     from popengine.statistics.clustering import multipoles, wp, xi
+    from popengine.statistics.mass_history import characteristic_masses
     from popengine.statistics.matches import matched_fraction
     from popengine.statistics.percentiles import relation
     from popengine.statistics.scaling import scaling_relation
+    from popengine.statistics.tides import tidal_distribution
     from popengine.synthetic.box import synthetic_box
+    from popengine.synthetic.early import synthetic_early_box
     from popengine.synthetic.pair import synthetic_pair
     from popengine.synthetic.training import synthetic_training_table
     from popengine.training.baryons import train_baryons
@@ -41,6 +45,8 @@ _HOMES = {
     "InputError": "errors",
     "Model": "models.model",
     "PAPER_CUT": "selection",
+    "characteristic_mass": "statistics.characteristic",
+    "characteristic_masses": "statistics.mass_history",
     "contamination": "environment.boundary",
     "densities": "environment.density",
     "export": "transfer.exporting",
@@ -60,8 +66,10 @@ _HOMES = {
     "save_evaluation": "report.evaluation",
     "scaling_relation": "statistics.scaling",
     "synthetic_box": "synthetic.box",
+    "synthetic_early_box": "synthetic.early",
     "synthetic_pair": "synthetic.pair",
     "synthetic_training_table": "synthetic.training",
+    "tidal_distribution": "statistics.tides",
     "tidal_forces": "environment.tides",
     "train": "training.fitting",
     "train_baryons": "training.baryons",
@@ -74,6 +82,8 @@ __all__ = [
     "Catalogue",
     "InputError",
     "Model",
+    "characteristic_mass",
+    "characteristic_masses",
     "contamination",
     "densities",
     "export",
@@ -93,8 +103,10 @@ __all__ = [
     "save_evaluation",
     "scaling_relation",
     "synthetic_box",
+    "synthetic_early_box",
     "synthetic_pair",
     "synthetic_training_table",
+    "tidal_distribution",
     "tidal_forces",
     "train",
     "train_baryons",

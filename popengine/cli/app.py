@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from popengine.cli import catalogues, models, runs, statistics, terminal
+from popengine.cli import catalogues, models, reionization, runs, statistics, terminal
 from popengine.errors import InputError
 from popengine.version import __version__
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (runs, catalogues, models, statistics):
+for _module in (runs, catalogues, models, statistics, reionization):
     for _command in _module.COMMANDS:
         app.command()(_command)
 

@@ -119,7 +119,7 @@ def train(
 def populate(
     cluster: ClusterOptions,
     halos: Store,
-    model: Annotated[Path, Argument(help="A model's file.")],
+    model: Annotated[Path, Argument(help="A model's file, or Sullivan's .weights file.")],
     path: NewStore,
     mode: Annotated[Text, option("draw or mean. By default the model draws if it can.", "NAME")] = None,
     seed: Seed = 0,

@@ -42,7 +42,8 @@ def mass_function(
 ) -> None:
     """Measure the number density of galaxies per dex."""
     options = {"column": column, "log_edges": edges(log_edges), **parsed(where=where, jackknife=jackknife)}
-    _measure(cluster, pe.mass_function, galaxies, dict(settings_of("MassFunction", **options)), output)
+    settings = settings_of("MassFunction", **options)
+    measure(cluster, pe.mass_function, pe.open_catalogue(galaxies), dict(settings), output)
 
 
 @on_cluster
@@ -119,7 +120,8 @@ def relation(
 
     settings = settings_of("Relation", x=x, y=y, log_edges=log_edges and edges(log_edges), **parsed(of=of, where=where))
     options = settings.model_dump(exclude_none=True)
-    _measure(cluster, measure_relation, galaxies, ready_made(name, options) if name else options, output)
+    options = ready_made(name, options) if name else options
+    measure(cluster, measure_relation, pe.open_catalogue(galaxies), options, output)
 
 
 def export(
@@ -140,22 +142,23 @@ def export(
 
 
 def _correlate(cluster: ClusterOptions, statistic: Any, path: Path, settings: Any, output: Path | None) -> None:
-    _measure(cluster, statistic, path, dict(settings) | {"samples": settings.samples or None}, output)
+    measure(cluster, statistic, pe.open_catalogue(path), dict(settings) | {"samples": settings.samples or None}, output)
 
 
-def _measure(cluster: ClusterOptions, statistic: Any, path: Path, options: dict[str, Any], output: Path | None) -> None:
+def measure(cluster: ClusterOptions, statistic: Any, subject: Any, options: dict[str, Any], output: Path | None) -> Any:
+    """Write or print the table of a `statistic`, and return it."""
     from popengine.files import refuse_foreign
     from popengine.report.tables import as_text, is_our_table, write_table
 
-    catalogue = pe.open_catalogue(path)
     if output:
         refuse_foreign(output, is_our_table)
     with cluster.started():
-        table = statistic(catalogue, **options)
+        table = statistic(subject, **options)
     if output:
         write_table(table, output)
     else:
         terminal.say(as_text(table))
+    return table
 
 
 COMMANDS = [mass_function, wp, xi, multipoles, relation, export]

@@ -11,6 +11,7 @@ from pydantic import (
 from popengine.columns import PAPER_FEATURES, PAPER_TARGETS
 from popengine.config.cluster import Cluster
 from popengine.config.data import DataOrPath, TrainingData, as_source
+from popengine.config.reionization import Reionization
 from popengine.config.sections import (
     SEVERAL,
     FileName,
@@ -74,12 +75,21 @@ class ModelSection(Section):
 
 class Config(Section):
     output: Location
-    halos: DataOrPath
+    halos: DataOrPath = Field(default=None)  # type: ignore[assignment]
+    reionization: Reionization = Field(default=None)  # type: ignore[assignment]
     densities: Densities = Field(default=None)  # type: ignore[assignment]
     models: dict[FileName, ModelSection] = Field(default={}, max_length=64)
     statistics: Statistics = Statistics()
     observations: Observations = []
     cluster: Cluster = Cluster()
+
+    @model_validator(mode="after")
+    def _one_kind_of_run(self) -> Self:
+        if not self.halos and not self.reionization:
+            raise InputError("halos is missing")
+        if self.reionization and (others := self.model_fields_set - {"output", "reionization", "cluster"}):
+            raise InputError(f"reionization names its own snapshots and model, so {min(others)} needs another config")
+        return self
 
     @model_validator(mode="after")
     def _distinct_files(self) -> Self:

@@ -50,8 +50,8 @@ def edges_with_units(edges: Any) -> Any:
     return edges
 
 
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path.cwd()) / path.expanduser()
+def beside_config(path: Path | str, info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path.cwd()) / Path(path).expanduser()
 
 
 def _file_name(name: str) -> str:
@@ -63,7 +63,7 @@ def _file_name(name: str) -> str:
 SEVERAL = BeforeValidator(lambda values: list(as_sequence(values)))
 Length = Annotated[Any, AfterValidator(with_unit)]
 Selection = Annotated[dict[str, Any], AfterValidator(_bounds_with_units)]
-Location = Annotated[Path, AfterValidator(_beside_config)]
+Location = Annotated[Path, AfterValidator(beside_config)]
 Locations = Annotated[list[Location], SEVERAL]
 Names = Annotated[list[str], SEVERAL]
 Label = Annotated[str, Field(pattern=r"^\S([^\r\n]{0,62}\S)?$")]

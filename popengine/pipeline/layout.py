@@ -32,6 +32,10 @@ class Layout:
         """Only for a table that must be matched, cleaned or given densities."""
         return self.root / "training" / f"{model}.{table}.{stage}.zarr"
 
+    def snapshot(self, name: str, stage: str) -> Path:
+        """In a series of snapshots."""
+        return self.root / "snapshots" / name / f"{stage}.zarr"
+
     def model(self, name: str) -> Path:
         return self.root / "models" / f"{name}.model"
 

@@ -1,9 +1,10 @@
 """A config's models: each checked against the haloes, and then loaded or trained."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from popengine.catalogue.reading import Catalogue
 from popengine.columns import PAPER_FEATURES, STANDARD, Column, density_name, density_radius
@@ -55,6 +56,7 @@ class PlannedModel:
         if self._loaded:
             self._loaded.checked_mode(settings.mode)
             self._loaded.check_columns(halos, holder="halos")
+            self._loaded.suited_to(simulation)
             check_meanings(self._loaded.simulations.values(), self.features, simulation, self.allowances.accept)
         else:
             trained = [table.simulation if table else simulation for table in self.tables]
@@ -94,15 +96,7 @@ class PlannedModel:
         tables, path = self._built_tables(halos), self._layout.model(self.name)
         options = self.settings.train.model_dump(exclude={"tables"})
         options["features"] = self.features
-        inputs = [(t.source.identity(), t.source.fields, t.source.simulation.plain(), t.cut, t.name) for t in tables]
-        recipe = fingerprint([fitting.ALGORITHM, options, inputs])
-        with suppress(InputError):  # there is none yet, or it is damaged
-            if (earlier := load_model(path)).description.training.recipe == recipe:
-                return earlier
-        model = fitting.train(tables, **options)
-        model = model.extended(training=model.description.training.replace(recipe=recipe))
-        model.save(path)
-        return model
+        return trained_once(fitting.train, fitting.ALGORITHM, tables, options, path)
 
     def _built_tables(self, halos: Catalogue) -> list[Table]:
         tables, fractions = [], {}
@@ -119,3 +113,18 @@ class PlannedModel:
             save_figure(matched_figure(fractions), self._layout.matched_figure(self.name))
             self.figures.append(self._layout.matched_figure(self.name))
         return tables
+
+
+def trained_once(
+    train: Callable[..., Model], algorithm: Any, tables: list[Table], options: dict[str, Any], path: Path
+) -> Model:
+    """The model at `path` if it was trained in this very way, and otherwise a new one, which is saved there."""
+    inputs = [(t.source.identity(), t.source.fields, t.source.simulation.plain(), t.cut, t.name) for t in tables]
+    recipe = fingerprint([algorithm, options, inputs])
+    with suppress(InputError):  # there is none yet, or it is damaged
+        if (earlier := load_model(path)).description.training.recipe == recipe:
+            return earlier
+    model = train(tables, **options)
+    model = model.extended(training=model.description.training.replace(recipe=recipe))
+    model.save(path)
+    return model

@@ -12,6 +12,7 @@ from popengine.pipeline.inputs import Input
 from popengine.pipeline.layout import Layout
 from popengine.pipeline.measurements import Subject, add_observation, plan_measurements
 from popengine.pipeline.models import PlannedModel
+from popengine.pipeline.series_planning import SeriesPlan
 from popengine.report.page import is_our_page
 from popengine.report.style import check_figure
 from popengine.report.tables import is_our_table
@@ -20,8 +21,9 @@ from popengine.report.tables import is_our_table
 class Plan:
     def __init__(self, config: Config) -> None:
         self.config, self.layout = config, Layout(absolute(config.output))
+        self.series = SeriesPlan(config.reionization, self.layout) if config.reionization else None
         with under("halos"):
-            self.halos = Input.opened(config.halos)
+            self.halos = self.series.snapshots[-1].input if self.series else Input.opened(config.halos)
         self.simulation, self.columns = self.halos.source.simulation, self.halos.columns
         self.tracers: Input | None = None
         if config.densities:
@@ -42,7 +44,9 @@ class Plan:
         for number, observed in enumerate(config.observations):
             with under(f"observations.{number}"):
                 add_observation(observed, self.measurements, self.simulation)
-        self._check_outputs()
+        if not self.series:
+            self._check_outputs()
+        refuse_foreign(self.layout.report, is_our_page)
 
     def trains_on_halos(self, model: str) -> bool:
         """Whether that model learns from the very box that it populates, which flatters it."""
@@ -81,4 +85,3 @@ class Plan:
             for name in measurement.subjects:
                 refuse_foreign(layout.table(name, statistic), is_our_table)
         check_figure(layout.figure("slice"))
-        refuse_foreign(layout.report, is_our_page)

@@ -1,24 +1,18 @@
 """A whole run: haloes, densities, models, galaxies, statistics, figures."""
 
 import logging
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from astropy.table import QTable
-
-from popengine.catalogue.reading import Catalogue
 from popengine.config.run import Config, load_config
 from popengine.config.sections import TRUTH, validated
 from popengine.environment.density import densities
 from popengine.errors import listed, under
 from popengine.files import PathLike
 from popengine.models.compatibility import compare
-from popengine.models.model import Model
 from popengine.pipeline.planning import Plan
+from popengine.pipeline.results import Results
+from popengine.pipeline.series_running import execute_series
 from popengine.population import populate
 from popengine.report.page import ModelSection, write_page
 from popengine.report.slice import slice_figure
@@ -27,25 +21,6 @@ from popengine.report.summary import counts_in_words
 from popengine.report.tables import offsets_table, write_table
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class Results:
-    """What a run made. All of it is in its folder too."""
-
-    output: Path
-    halos: Catalogue = field(init=False)
-    models: dict[str, Model] = field(default_factory=dict)
-    galaxies: dict[str, Catalogue] = field(default_factory=dict)
-    tables: dict[str, dict[str, QTable]] = field(default_factory=dict)  # by statistic, then by model
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] = time.perf_counter() - start
-        logger.info("%s: %.1f s", stage, self.seconds[stage])
 
 
 def run(config: PathLike | Mapping[str, Any]) -> Results:
@@ -62,6 +37,8 @@ def run(config: PathLike | Mapping[str, Any]) -> Results:
 
 
 def execute(plan: Plan) -> Results:
+    if plan.series:
+        return execute_series(plan.series, plan.config)
     layout, results = plan.layout, Results(plan.layout.root)
     with results.timing("halos"):
         results.halos = plan.halos.as_catalogue(layout.halos)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from popengine.report.observations import Observation
-from popengine.report.style import add_legend, as_text, colour, panels
+from popengine.report.style import add_legend, as_text, caveats, colour, panels
 from popengine.selection import describe
 from popengine.statistics.clustering import ORDERS
 
@@ -110,7 +110,7 @@ def _panels(count: int, title: str, tables: Tables, **options: Any) -> tuple[Fig
     metas = [table.meta for table in tables.values()]
     redshift = "" if metas[0]["redshift"] is None else f", z = {metas[0]['redshift']:.3g}"
     title = f"{title}\n{metas[0]['box_size']:.4g} Mpc box{redshift}"
-    return panels(count, title, synthetic=any(meta["synthetic"] for meta in metas), **options)
+    return panels(count, title, **caveats(metas), **options)
 
 
 def _sample_panels(title: str, tables: Tables, symbol: str) -> tuple[Figure, dict[str, Axes]]:

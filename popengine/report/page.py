@@ -1,10 +1,10 @@
 """A run's report: one HTML file that needs nothing else."""
 
 import base64
+import math
 import platform
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import jinja2
 import yaml
 
 from popengine.catalogue.reading import Catalogue
+from popengine.environment.prescription import APPROXIMATE
 from popengine.files import replacing
 from popengine.models.model import Model
 from popengine.report.summary import catalogue_summary, model_facts
@@ -38,22 +39,38 @@ def write_page(
     settings: dict[str, Any],
     seconds: Mapping[str, float],
 ) -> None:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["embedded"] = lambda png: "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
-    environment.filters["score"] = lambda value: "-" if value is None else f"{value:.3f}"
-    template = environment.from_string(files("popengine.report").joinpath("page.html").read_text("utf-8"))
-    text = template.render(
-        title=path.parent.name,
-        synthetic=any(made.provenance.synthetic for made in [halos, *(own.galaxies for own in models.values())]),
+    render(
+        path,
+        "page.html",
+        [halos, *(own.galaxies for own in models.values())],
+        settings,
         halos=catalogue_summary(halos),
         figures=figures,
         models=models,
         facts={name: model_facts(own.model) for name, own in models.items()},
         notes=notes,
-        settings=yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110),
         seconds=seconds,
+    )
+
+
+def render(path: Path, template: str, catalogues: Sequence[Catalogue], settings: dict[str, Any], **values: Any) -> None:
+    """Write a page that extends frame.html, which needs `notes` and `seconds` among the values."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("popengine.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["embedded"] = lambda png: "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
+    environment.filters["score"] = lambda value: "-" if value is None or math.isnan(value) else f"{value:.3f}"
+    text = environment.get_template(template).render(
+        title=path.parent.name,
+        synthetic=any(made.provenance.synthetic for made in catalogues),
+        approximate=APPROXIMATE * any(made.provenance.reionization for made in catalogues),
+        settings=yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110),
         versions={"popengine": __version__, "Python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
+        **values,
     )
     with replacing(path, is_our_page) as temporary:
         temporary.write_text(text, "utf-8")

@@ -1,12 +1,14 @@
 """What all figures share: colours, panels, text that stays text, and their files."""
 
 import math
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from popengine.environment.prescription import APPROXIMATE
 from popengine.files import refuse_foreign, replacing
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # safe for colour blindness
@@ -17,17 +19,25 @@ def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 
 
-def panels(count: int, title: str, *, synthetic: bool, across: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, title: str, *, synthetic: bool, approximate: bool = False, across: int = 3, **options: Any
+) -> tuple[Figure, list[Axes]]:
     across = min(count, across)
     down = math.ceil(count / across)
     figure = Figure(figsize=(max(6.4, 3.5 * across), 1.5 + 3 * down), layout="constrained")
-    figure.suptitle(as_text(title) + " (SYNTHETIC DATA)" * synthetic, fontsize=10)
+    notes = " (SYNTHETIC DATA)" * synthetic + f"\nAPPROXIMATE: {APPROXIMATE}" * approximate
+    figure.suptitle(as_text(title) + notes, fontsize=10)
     grid = figure.subplots(down, across, squeeze=False, **options).ravel().tolist()
     for axes in grid[count:]:
         axes.remove()
     for axes in grid[:count]:
         axes.tick_params(which="both", direction="in", top=True, right=True)
     return figure, grid[:count]
+
+
+def caveats(metas: Collection[Mapping[str, Any]]) -> dict[str, Any]:
+    """What `panels` must say of the tables that have these `meta`."""
+    return {name: any(meta.get(name) for meta in metas) for name in ("synthetic", "approximate")}
 
 
 def add_legend(figure: Figure) -> Figure:

@@ -5,6 +5,7 @@ from pathlib import Path
 from astropy.table import QTable, Table
 
 from popengine.catalogue.reading import Catalogue
+from popengine.environment.prescription import APPROXIMATE
 from popengine.files import replacing
 from popengine.statistics.sample import Sample
 
@@ -41,4 +42,6 @@ def as_text(table: QTable) -> str:
         column.info.format = ".6g" if column.dtype.kind == "f" else None
     samples = table.meta.get("samples", {"all": table.meta})
     heading = "; ".join(f"{own['galaxies']:,} galaxies, {own['skipped']:,} rows skipped" for own in samples.values())
-    return "\n".join([heading + " (SYNTHETIC data)" * table.meta["synthetic"], *shown.pformat(-1, -1)])
+    heading += " (SYNTHETIC data)" * table.meta["synthetic"]
+    heading += f" (APPROXIMATE: {APPROXIMATE})" * table.meta.get("approximate", False)
+    return "\n".join([heading, *shown.pformat(-1, -1)])

@@ -61,6 +61,7 @@ class Provenance(Record):
     stellar_aperture: str | None = None
     physics: Literal["hydro", "dmo"] | None = None
     particle_mass: float | None = Field(default=None, gt=0)
+    subhalos: bool | None = None  # whether the finder lists them
     cut: Ranges = {}
     density_tracers: dict[str, DensityTracers] = {}
     tidal_force: str | None = None  # its definition: instantaneous or averaged over time, and by whom
@@ -101,6 +102,16 @@ class Simulation(Record):
         self.check_whole(needed_by=needed_by)
         if self.zoom:
             raise InputError(f"A periodic box is needed for {needed_by}, but the catalogue is of a zoom.")
+
+    def check_centrals_asked(self, ranges: Ranges) -> None:
+        """Without satellites a statistic lacks about a third of the galaxies, and most clustering on small scales."""
+        highs = [cut.get("is_satellite", (None, None))[1] for cut in (ranges, self.provenance.cut)]
+        if self.provenance.subhalos is False and not any(high is not None and high <= 1 for high in highs):
+            raise InputError(
+                f"The catalogue{f' of {self.provenance.finder}' * bool(self.provenance.finder)} has no subhaloes, so "
+                "it lacks satellites: about a third of all galaxies, and most clustering on small scales. To measure "
+                'centrals only, say so with where={"is_satellite": False}.'
+            )
 
     def check_whole(self, *, needed_by: str) -> None:
         if self.partial:

@@ -64,6 +64,8 @@ def ingest(
     partial: Partial = False,
     zoom: Annotated[bool, Option("--zoom", help="The source is a region, and is not periodic.")] = False,
     provenance: Provenance = None,
+    subsample: Annotated[float, Option(help="The share of a snapshot's particles to keep.", metavar="SHARE")] = 1.0,
+    seed: Seed = 0,
     chunk_rows: ChunkRows = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -76,6 +78,8 @@ def ingest(
         "box_size": box_size,
         "redshift": redshift,
         "partial": partial,
+        "subsample": subsample,
+        "seed": seed,
         "chunk_rows": chunk_rows,
     }
     halos = Input.opened(settings_of("Data", source=source, zoom=zoom, **described, **options))

@@ -53,6 +53,8 @@ class Data(Section):
     partial: bool = False
     zoom: bool = False
     provenance: Annotated[dict[str, Any], AfterValidator(_particle_mass_with_unit)] | None = None
+    subsample: float = 1.0
+    seed: Seed = 0
     where: Selection = {}
     chunk_rows: int = DEFAULT_CHUNK_ROWS
 

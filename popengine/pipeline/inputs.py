@@ -15,7 +15,19 @@ from popengine.synthetic.box import SyntheticReader
 from popengine.transfer.hosts import with_hosts
 from popengine.transfer.ingestion import check_ingestible, checked_chunk_rows, ingest
 
-_DESCRIPTION = ("format", "columns", "units", "box_size", "redshift", "cosmology", "partial", "zoom", "provenance")
+_DESCRIPTION = (
+    "format",
+    "columns",
+    "units",
+    "box_size",
+    "redshift",
+    "cosmology",
+    "partial",
+    "zoom",
+    "provenance",
+    "subsample",
+    "seed",
+)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ import numpy as np
 from popengine.readers.reader import DROPPED, RawColumn, Reader
 from popengine.simulation import Cosmology
 
+ROW = "row"
+"""As a native column: the row's number in the table of all files joined."""
+
 
 class Request(NamedTuple):
     """What the user said that a reader may need."""
@@ -34,6 +37,11 @@ def measured(values: np.ndarray) -> np.ndarray:
 
 def is_nonzero(values: np.ndarray) -> np.ndarray:
     return values != 0
+
+
+def counted(particles: np.ndarray) -> np.ndarray:
+    """A mass, in the unit of one particle."""
+    return particles.astype(np.float32)
 
 
 def entry(index: int, values: np.ndarray) -> np.ndarray:
@@ -63,13 +71,16 @@ class FinderReader(Reader):
 
     def offer(self, native: Mapping[str, RawColumn], offers: Mapping[str, Offer]) -> None:
         """Set the columns. An offer whose natives the files lack is absent."""
-        self._offers = {name: offer for name, offer in offers.items() if set(offer.natives) <= native.keys()}
-        self.offered = {name: ", ".join(offer.natives) for name, offer in self._offers.items()}
-        self.unsettled = {name: why for name, why in self.unsettled.items() if name in self._offers}
-        made = {}
-        for name, offer in self._offers.items():
-            empty = offer.make(*(np.empty((0, *native[own].row_shape), native[own].dtype) for own in offer.natives))
+        self._offers, made = {}, {}
+        for name, offer in offers.items():
+            try:
+                empty = offer.make(*(np.empty((0, *native[own].row_shape), native[own].dtype) for own in offer.natives))
+            except LookupError:  # the column, or that entry of its rows
+                continue
+            self._offers[name] = offer
             made[name] = RawColumn(empty.dtype, empty.shape[1:], None if name in self.unsettled else offer.unit)
+        self.offered = {name: ", ".join(offer.natives) for name, offer in self._offers.items()}
+        self.unsettled = {name: why for name, why in self.unsettled.items() if name in made}
         self.columns = made | {name: column for name, column in native.items() if name not in made}
 
     def stream(self, block: Any, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from popengine.catalogue.index import rows_of
 from popengine.errors import InputError, choices
+from popengine.readers.formats import find_files
 from popengine.readers.hdf5 import opened
-from popengine.readers.opening import find_files, open_id_table
+from popengine.readers.opening import open_id_table
 from popengine.readers.reader import file_stamps, row_slices
 from popengine.readers.subfind_files import in_chunk_order
 

@@ -1,5 +1,6 @@
 """Checks on the numbered files of one output: none missing, given twice, or of another output."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,10 @@ import numpy as np
 
 from popengine.errors import InputError, listed
 
+logger = logging.getLogger(__name__)
+
 MAX_FILES = 2**20
+_NUMBERED = re.compile(r"[._](\d{1,6})(\.[a-z]\w*)*$", re.IGNORECASE)
 WAY_OUT = "Add them, or pass partial=True (--partial) to populate this part without statistics."
 
 
@@ -25,8 +29,11 @@ def check_alike(facts: Mapping[Path, Mapping[str, Any]]) -> None:
                 )
 
 
-def numbered(paths: Sequence[Path], count: int | None, *, partial: bool) -> dict[int, Path]:
-    """The files by their ascending numbers. Where no `count` is known, only a gap can show that one is missing."""
+def numbered(paths: Sequence[Path], count: int | None, *, partial: bool | None) -> dict[int, Path]:
+    """The files by their ascending numbers. Where no `count` is known, only a gap can show that one is missing.
+
+    `partial` accepts missing ones, and is None where the user has no such choice.
+    """
     if count is not None and not 1 <= count <= MAX_FILES:
         raise InputError(f"{paths[0].name} says that it is one of {count:,} files; the limit is 1 to {MAX_FILES:,}.")
     files: dict[int, Path] = {}
@@ -40,9 +47,17 @@ def numbered(paths: Sequence[Path], count: int | None, *, partial: bool) -> dict
         absent = [number for number in range(expected) if number not in files]
         raise InputError(
             f"Only {len(files)} of the output's {expected}{'' if count else ' or more'} files are here, beside "
-            f"{paths[0].name}; chunks {listed(absent, 5)} are missing. {WAY_OUT}"
+            f"{paths[0].name}; chunks {listed(absent, 5)} are missing. {'Add them.' if partial is None else WAY_OUT}"
         )
     return dict(sorted(files.items()))
+
+
+def warn_of_gaps(paths: Sequence[Path]) -> None:
+    """For plain tables, whose names promise nothing."""
+    matches = [_NUMBERED.search(path.name) for path in paths]
+    numbers = {int(match[1]) for match in matches if match}
+    if all(matches) and min(numbers) <= 1 and (absent := sorted(set(range(min(numbers), max(numbers))) - numbers)):
+        logger.warning("No file beside %s is numbered %s. Are some missing?", paths[0].name, listed(absent, 5))
 
 
 def check_total(found: int, promised: int, what: str, first: Path) -> None:
@@ -56,7 +71,7 @@ def check_total(found: int, promised: int, what: str, first: Path) -> None:
 def _number(path: Path, count: int | None) -> int:
     if count == 1:
         return 0
-    match = re.search(r"[._](\d{1,7})(\.[a-z]\w*)*$", path.name, re.IGNORECASE)
+    match = _NUMBERED.search(path.name)
     if not match or int(match[1]) >= (count or MAX_FILES):
         last = f" to {count - 1}" if count else ""
         raise InputError(f"{path.name} is one of several files, so its name must end in its number, from 0{last}.")

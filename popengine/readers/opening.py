@@ -1,28 +1,25 @@
 """From whatever the user gave to a `Source`."""
 
-import glob
+import numbers
 import os
-import re
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from popengine.catalogue.header import read_attributes
 from popengine.catalogue.reading import Catalogue, open_catalogue
 from popengine.columns import STANDARD, Column
-from popengine.errors import InputError, one_of
+from popengine.errors import InputError, checked_seed, one_of
 from popengine.files import absolute
 from popengine.readers.fields import COMPONENTS, plan_fields
 from popengine.readers.finder import FinderReader, Request
+from popengine.readers.formats import FORMATS, find_files, guess_format, open_files
 from popengine.readers.memory import MemoryReader, is_table
+from popengine.readers.particles import ParticleReader
 from popengine.readers.reader import Reader
 from popengine.readers.source import Source
 from popengine.readers.stored import CatalogueReader
 from popengine.simulation import Provenance, Simulation, agreed, as_cosmology
 from popengine.units import as_sequence, split_quantity, to_length, to_stored
-
-FORMATS = ("csv", "hdf5", "subfind", "rockstar")
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".list", ".ascii")
 
 
 def open_source(
@@ -37,6 +34,8 @@ def open_source(
     partial: bool = False,
     zoom: bool = False,
     provenance: Mapping[str, Any] | None = None,
+    subsample: float = 1.0,
+    seed: int = 0,
     only: Collection[str] | None = None,
     also: Collection[str] = (),
     demand_units: bool = False,
@@ -54,7 +53,13 @@ def open_source(
     columns, units = columns or {}, units or {}
     mapped = [str(name) for theirs in columns.values() for name in as_sequence(theirs)]
     expected = {*STANDARD, *COMPONENTS["position"], *mapped, *units, *(only or ())}
-    reader = _open_reader(source, format, Request(expected, bool(partial), bool(zoom), as_cosmology(cosmology)))
+    if isinstance(subsample, bool) or not isinstance(subsample, numbers.Real) or not 0 < float(subsample) <= 1:
+        raise InputError(f"subsample is {subsample!r}, but must be a share above 0 and up to 1, such as 0.002.")
+    stated = as_cosmology(cosmology), (provenance or {}).get("particle_mass")
+    request = Request(expected, bool(partial), bool(zoom), *stated, float(subsample), checked_seed(seed))
+    reader = _open_reader(source, format, request)
+    if request.subsample < 1 and not isinstance(reader, ParticleReader):
+        raise InputError(f"subsample is for snapshots of particles, and {reader.label} is none. Select by `where`.")
     known = reader.simulation
     known = known.replace(partial=known.partial or bool(partial), zoom=known.zoom or bool(zoom))
     simulation = _completed(known, box_size, redshift, cosmology, _remapped(reader, columns) | dict(provenance or {}))
@@ -67,6 +72,9 @@ def open_source(
         also=list(map(str, also)),
         demand_units=demand_units,
     )
+    if reader.box_in_position_units and "position" in fields and known.box_size is None:
+        in_file = reader.box_in_position_units * fields["position"].factors[0]
+        simulation = simulation.replace(box_size=agreed(in_file, simulation.box_size, name="box_size"))
     return Source(reader, fields, simulation)
 
 
@@ -89,68 +97,7 @@ def _open_reader(source: Any, format: str | None, request: Request) -> Reader:
     if isinstance(source, str | os.PathLike) and read_attributes(absolute(source)):
         return CatalogueReader(open_catalogue(source))
     files = find_files(source)
-    match format or _guess_format(files[0]):
-        case "csv":
-            from popengine.readers.text import TextReader
-
-            return TextReader(files, request.expected)
-        case "rockstar":
-            from popengine.readers.rockstar import RockstarReader
-
-            return RockstarReader(files, request)
-        case "hdf5":
-            from popengine.readers.hdf5 import Hdf5Reader
-
-            return Hdf5Reader(files)
-    from popengine.readers.subfind import SubfindReader
-
-    return SubfindReader(files, partial=request.partial)
-
-
-def find_files(source: Any) -> list[Path]:
-    """The files of some paths, globs or folders. Those of one glob are in natural order: 2 before 10."""
-    entries = source if isinstance(source, list | tuple) else [source]
-    if not entries or not all(isinstance(entry, str | os.PathLike) for entry in entries):
-        raise InputError("A source must be a file, a glob, a list of them, or a table that maps names to arrays.")
-    files = [file for entry in entries for file in _expand(Path(entry).expanduser().absolute())]
-    seen = set()
-    for file in files:
-        if file.resolve() in seen:
-            raise InputError(f"{file} is given twice, which would double its haloes.")
-        if not os.access(file, os.R_OK):
-            raise InputError(f"You have no permission to read {file}.")
-        seen.add(file.resolve())
-    return files
-
-
-def _expand(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        matches = list(path.glob("*.hdf5"))
-    else:
-        # The folders that exist are taken literally, even if their names hold brackets.
-        root = next(folder for folder in path.parents if folder.is_dir())
-        matches = [root / name for name in glob.glob(str(path.relative_to(root)), root_dir=root)]  # noqa: PTH207
-    if not (files := [match for match in matches if match.is_file()]):
-        raise InputError(f"{path} holds no .hdf5 files." if path.is_dir() else f"No file matches {path}.")
-    return sorted(files, key=lambda file: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", str(file))])
-
-
-def _guess_format(path: Path) -> str:
-    if Path(path.name.lower().removesuffix(".gz")).suffix in _TEXT_SUFFIXES:
-        from popengine.readers.rockstar import is_rockstar
-
-        return "rockstar" if is_rockstar(path) else "csv"
-    import h5py
-
-    from popengine.readers.hdf5 import opened
-    from popengine.readers.subfind_files import is_subfind
-
-    if path.suffix.lower() not in (".h5", ".hdf5") and not h5py.is_hdf5(path):
-        raise InputError(f"Cannot tell the format of {path}. State `format`: one of {', '.join(FORMATS)}.")
-    with opened(path) as file:
-        return "subfind" if is_subfind(file) else "hdf5"
+    return open_files(files, format or guess_format(files[0]), request)
 
 
 def _remapped(reader: Reader, columns: Mapping[str, Any]) -> dict[str, str]:

@@ -1,43 +1,20 @@
-"""SUBFIND catalogues as AREPO writes them: IllustrisTNG, Illustris and CAMELS."""
+"""What SUBFIND's HDF5 forms share: a table of subhaloes, and one of groups, each split over the files."""
 
-from collections.abc import Collection, Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 
 from popengine.errors import InputError
-from popengine.readers.hdf5 import opened, raw_column
-from popengine.readers.reader import RawColumn, Reader, row_slices
-from popengine.readers.subfind_files import ChunkFile, find_chunks, read_settings
-from popengine.simulation import Provenance, Simulation, as_cosmology
-
-# AREPO's own constants: with modern ones, its unit of mass would not be exactly 1e10 Msun.
-_KPC_IN_CM, _MSUN_IN_G, _KM_IN_CM = 3.085678e21, 1.989e33, 1e5
-
-
-class _Dataset(NamedTuple):
-    name: str
-    unit: str  # "length", "mass" and "speed" stand for the run's own
-    particle_type: int | None = None
-
-
-_HALO = {
-    "position": _Dataset("SubhaloPos", "length"),
-    "velocity": _Dataset("SubhaloVel", "speed"),
-    "mass": _Dataset("SubhaloMass", "mass"),
-    "half_mass_radius": _Dataset("SubhaloHalfmassRad", "length"),
-    "vmax": _Dataset("SubhaloVmax", "speed"),
-    "vmax_radius": _Dataset("SubhaloVmaxRad", "length"),
-}
-_GALAXY = {
-    "stellar_mass": _Dataset("SubhaloMassType", "mass", 4),
-    "gas_mass": _Dataset("SubhaloMassType", "mass", 0),
-    "black_hole_mass": _Dataset("SubhaloBHMass", "mass"),
-    "sfr": _Dataset("SubhaloSFR", "Msun / yr"),
-    "metallicity": _Dataset("SubhaloStarMetallicity", ""),
-}
-_JOINED = ("id", "is_satellite", "host_m200c")
+from popengine.readers.finder import ROW, FinderReader, Offer, Request
+from popengine.readers.gadget import gadget_simulation
+from popengine.readers.hdf5 import columns_under, opened, promised_rows
+from popengine.readers.reader import RawColumn, row_slices
+from popengine.readers.subfind_files import ChunkFile, find_chunks, read_form
+from popengine.simulation import Provenance
 
 
 class Subhalos(NamedTuple):
@@ -45,129 +22,76 @@ class Subhalos(NamedTuple):
     rows: slice
 
 
-class SubfindReader(Reader):
-    """Offers standard columns under their own names, and every dataset of `Subhalo` under the file's."""
+class Contents(NamedTuple):
+    offers: dict[str, Offer]
+    particle_mass: float | None  # in the run's unit
+    stellar_aperture: str | None  # None without baryons
 
-    is_one_table = False
-    has_code_units = True
 
-    def __init__(self, files: Sequence[Path], *, partial: bool) -> None:
+class SubfindReader(FinderReader):
+    """The native columns are the datasets of `Subhalo`, and those of each subhalo's group, as `Group/GroupMass`."""
+
+    def __init__(self, files: Sequence[Path], request: Request) -> None:
         self.files, self.label = files, files[0].name
-        self._chunks = find_chunks(files, partial=partial)
+        self._chunks = find_chunks(files, partial=request.partial)
+        # A file with no rows has no datasets.
         filled = next((chunk for chunk in self._chunks if chunk.subhalos), None)
         if filled is None:
             raise InputError(f"{self.label} and the files given with it hold no subhaloes.")
-        with opened(filled.path) as file:
-            native = {name: column for name, item in file["Subhalo"].items() if (column := raw_column(item))}
-            particle_mass = _particle_mass(file["Subhalo"])
-        settings, is_hydro = read_settings(filled.path), "SubhaloSFR" in native
-        units = _code_units(settings)
-        offered = _HALO | _GALAXY if is_hydro else _HALO
-        self._datasets = {name: dataset for name, dataset in offered.items() if dataset.name in native}
-        self.columns = {
-            "id": RawColumn(np.dtype(np.int64)),
-            **{
-                name: RawColumn(
-                    native[dataset.name].dtype,
-                    native[dataset.name].row_shape if dataset.particle_type is None else (),
-                    units.get(dataset.unit, dataset.unit),
-                )
-                for name, dataset in self._datasets.items()
-            },
-            "is_satellite": RawColumn(np.dtype(bool)),
-            "host_m200c": RawColumn(np.dtype(np.float32), unit=units["mass"]),
-            **native,
-        }
-        self.simulation = _simulation(
-            settings, particle_mass, is_hydro=is_hydro, partial=len(files) < settings["NumFiles"]
-        )
+        self._form, settings = read_form(filled.path)
+        self.format, self.box_in_position_units = f"SUBFIND in {self._form.code}'s form", settings["BoxSize"]
+        grouped = next((chunk for chunk in self._chunks if chunk.groups), filled)
+        with opened(filled.path) as file, opened(grouped.path) as other:
+            groups = other[self._form.groups]
+            self._of_groups = {  # as floats, since a group may be missing
+                f"{self._form.groups}/{name}": raw._replace(dtype=np.result_type(raw.dtype, np.float32))
+                for name, raw in columns_under(groups).items()
+                if raw.dtype.kind in "iuf"
+            }
+            native = columns_under(file["Subhalo"]) | self._of_groups | {ROW: RawColumn(np.dtype(np.int64))}
+            offers, particle_mass, aperture = self.describe(file["Subhalo"], groups, settings)
+        self.offer(native, {"id": Offer((ROW,)), **offers})
+        physics: Any = "hydro" if aperture else "dmo"
+        provenance = Provenance(finder="SUBFIND", mass_definition="bound", physics=physics, stellar_aperture=aperture)
+        partial = len(files) < settings["NumFiles"]
+        self.simulation = gadget_simulation(settings, provenance, particle_mass=particle_mass, partial=partial)
+
+    @abstractmethod
+    def describe(self, subhalos: h5py.Group, groups: h5py.Group, settings: dict[str, Any]) -> Contents:
+        """What this form's datasets mean."""
 
     def blocks(self, names: Collection[str]) -> list[Subhalos]:
         return [Subhalos(chunk, rows) for chunk in self._chunks for rows in row_slices(chunk.subhalos)]
 
-    def read(self, block: Subhalos, names: Collection[str]) -> dict[str, np.ndarray]:
-        columns = self._join(block) if set(names) & set(_JOINED) else {}
-        for name in set(names) - set(_JOINED):
-            dataset = self._datasets.get(name, _Dataset(name, ""))
-            values = _read(block, dataset.name)
-            columns[name] = values if dataset.particle_type is None else values[:, dataset.particle_type]
-        return columns
+    def read_native(self, block: Subhalos, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
+        chunk, rows = block
+        joined = [name for name in names if name in self._of_groups]
+        with opened(chunk.path) as file:
+            own = {*names, *[self._form.host] * bool(joined)} - {*joined, ROW}
+            columns = {name: promised_rows(file, f"Subhalo/{name}", chunk.subhalos, rows) for name in own}
+        if joined:
+            columns |= self._join(block, columns[self._form.host].astype(np.int64) - self._form.first_host, joined)
+        yield columns | {ROW: chunk.first_subhalo + np.arange(rows.start, rows.stop)}
 
     def locate(self, block: Subhalos, row: int) -> str:
         return f"row {block.rows.start + row} of {block.chunk.path.name}"
 
-    def _join(self, block: Subhalos) -> dict[str, np.ndarray]:
-        """The columns that need the table of groups, whose rows may lie in any file."""
-        host = _read(block, "SubhaloGrNr").astype(np.int64)
-        ids = block.chunk.first_subhalo + np.arange(block.rows.start, block.rows.stop)
-        host_mass = np.full(len(host), np.nan, np.float32)
-        # For a host in a missing file: a group's subhaloes are consecutive, the central first.
-        is_satellite = np.diff(host, prepend=host[0]) == 0
-        least, most = host.min(), host.max()
+    def _join(self, block: Subhalos, host: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+        """Columns of the groups in these rows, which may lie in any file. NaN where that file is missing."""
+        columns = {name: np.full((len(host), *self._of_groups[name].row_shape), np.nan) for name in names}
+        found, least, most = np.zeros(len(host), bool), int(host.min()), int(host.max())
         for chunk in self._chunks:
             start, stop = max(least - chunk.first_group, 0), min(most + 1 - chunk.first_group, chunk.groups)
             if start < stop:
                 row = host - chunk.first_group - start
-                here = (row >= 0) & (row < stop - start)
+                found |= (here := (row >= 0) & (row < stop - start))
                 with opened(chunk.path) as file:
-                    host_mass[here] = file["Group/Group_M_Crit200"][start:stop][row[here]]
-                    is_satellite[here] = file["Group/GroupFirstSub"][start:stop][row[here]] != ids[here]
-        if not self.simulation.partial and np.isnan(host_mass).any():
-            stray = int(np.isnan(host_mass).argmax())
+                    for name, values in columns.items():
+                        values[here] = promised_rows(file, name, chunk.groups, slice(start, stop))[row[here]]
+        if not self.simulation.partial and not found.all():
+            stray = int(found.argmin())
             raise InputError(
-                f"The subhalo in {self.locate(block, stray)} has group {host[stray]}, which no file holds."
+                f"The subhalo in {self.locate(block, stray)} has group {host[stray] + self._form.first_host}, which "
+                "no file holds."
             )
-        host_mass[host_mass == 0] = np.nan  # SUBFIND's way of saying that it could not measure one
-        return {"id": ids, "is_satellite": is_satellite, "host_m200c": host_mass}
-
-
-def _read(block: Subhalos, name: str) -> np.ndarray:
-    with opened(block.chunk.path) as file:
-        dataset = file["Subhalo"][name]
-        if len(dataset) != block.chunk.subhalos:
-            raise InputError(
-                f"{name} has {len(dataset):,} rows in {block.chunk.path.name}, whose header promises "
-                f"{block.chunk.subhalos:,}."
-            )
-        return dataset[block.rows]
-
-
-def _in_units_of(settings: dict[str, Any], name: str, constant: float) -> float | None:
-    return float(f"{settings[name] / constant:.6g}") if name in settings else None
-
-
-def _code_units(settings: dict[str, Any]) -> dict[str, str | None]:
-    """None where the file does not say, and the user must."""
-    scales = {
-        "length": (_in_units_of(settings, "UnitLength_in_cm", _KPC_IN_CM), "ckpc/h"),
-        "mass": (_in_units_of(settings, "UnitMass_in_g", _MSUN_IN_G), "Msun/h"),
-        "speed": (_in_units_of(settings, "UnitVelocity_in_cm_per_s", _KM_IN_CM), "km/s"),
-    }
-    return {kind: f"{scale:g} {unit}" if scale else None for kind, (scale, unit) in scales.items()}
-
-
-def _particle_mass(subhalos: Any) -> float | None:
-    """Of the dark matter, in the run's unit. The header does not hold it."""
-    if not {"SubhaloMassType", "SubhaloLenType"} <= subhalos.keys() or not subhalos["SubhaloLenType"][0, 1]:
-        return None
-    return float(subhalos["SubhaloMassType"][0, 1] / subhalos["SubhaloLenType"][0, 1])
-
-
-def _simulation(settings: dict[str, Any], particle_mass: float | None, *, is_hydro: bool, partial: bool) -> Simulation:
-    parameters = ("HubbleParam", "Omega0", "OmegaLambda", "OmegaBaryon")
-    kpc = _in_units_of(settings, "UnitLength_in_cm", _KPC_IN_CM)
-    msun = _in_units_of(settings, "UnitMass_in_g", _MSUN_IN_G)
-    cosmology = as_cosmology({name: settings[name] for name in parameters if name in settings})
-    return Simulation(
-        box_size=kpc and settings["BoxSize"] * kpc / 1000 / settings["HubbleParam"],
-        redshift=round(settings["Redshift"], 12),  # z = 0 is written as 2e-16
-        cosmology=cosmology,
-        partial=partial,
-        provenance=Provenance(
-            finder="SUBFIND",
-            mass_definition="bound",
-            physics="hydro" if is_hydro else "dmo",
-            particle_mass=particle_mass * msun / settings["HubbleParam"] if particle_mass and msun else None,
-            stellar_aperture="bound" if is_hydro else None,
-        ),
-    )
+        return columns

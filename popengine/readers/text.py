@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import compress, islice
+from itertools import compress, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,17 +13,20 @@ import pyarrow.csv
 from popengine.errors import InputError
 from popengine.kernels.cells import pick_cells
 from popengine.readers.reader import RawColumn, Reader
+from popengine.readers.tables import astropy_units
 from popengine.readers.text_layout import (
     MISSING,
     NOT_A_ROW,
     NUMBER,
     Layout,
     find_layout,
+    head_lines,
     is_gzipped,
     is_row,
     opened_text,
     split,
 )
+from popengine.readers.virgo import check_complete, is_export
 
 BLOCK_BYTES = 2**26
 
@@ -44,16 +47,25 @@ class TextReader(Reader):
 
     def __init__(self, files: Sequence[Path], expected: Collection[str]) -> None:
         self.files, self.label, self._expected = files, files[0].name, expected
+        if is_export(head := head_lines(files[0]), files[0]):
+            self.format, self.has_code_units = "Virgo database export", True
         layout, rows = find_layout(files[0], expected)
         rows = [row for row in rows if len(row) == len(layout.names)]
+        self._units = _ecsv_units(head, files[0])
         self.columns = {
-            name: _judge(name, [row[place] for row in rows]) for place, name in enumerate(layout.names) if name
+            name: _judge(name, [row[place] for row in rows])._replace(unit=self._units.get(name))
+            for place, name in enumerate(layout.names)
+            if name
         }
 
     def blocks(self, names: Collection[str]) -> list[Lines]:
         blocks = []
         for path in self.files:
-            layout, _ = find_layout(path, self._expected)
+            head, (layout, _) = head_lines(path), find_layout(path, self._expected)
+            if is_export(head, path):
+                check_complete(head, path)
+            if _ecsv_units(head, path) != self._units:
+                raise InputError(f"{path.name} holds its columns in other units than {self.label}.")
             if lacking := set(names) - set(layout.names):
                 raise InputError(f"{path.name} lacks the column {min(lacking)}, which {self.label} has.")
             blocks += blocks_of(layout)
@@ -115,6 +127,13 @@ def _parse(text: bytes, layout: Layout, names: Collection[str]) -> dict[str, np.
 
 def _only_rows(text: bytes) -> bytes:
     return re.sub(rb"\n" + NOT_A_ROW + rb"(?=\n)", b"", b"\n" + text + b"\n")
+
+
+def _ecsv_units(head: list[bytes], path: Path) -> dict[str, str]:
+    if not head[0].startswith(b"# %ECSV"):
+        return {}
+    comments = takewhile(lambda line: line.startswith(b"#"), head[2:])
+    return astropy_units((line[2:].decode(errors="replace").rstrip() for line in comments), path)
 
 
 def _judge(name: str, cells: list[str]) -> RawColumn:

@@ -101,7 +101,8 @@ def _candidates(lines: list[bytes], expected: set[str]) -> Iterator[tuple[tuple[
         following = next(filter(is_row, lines[number + 1 :]), None)
         for separator in _SEPARATORS:
             names = split(uncommented(line), separator)
-            if matches := len(expected & set(map(folded, names))):
+            is_data = 2 * sum(bool(NUMBER.fullmatch(name)) for name in names) > len(names)
+            if not is_data and (matches := len(expected & set(map(folded, names)))):
                 cells = split(following, separator) if following else None
                 fits = cells is None or (len(cells) == len(names) and not expected & set(map(folded, cells)))
                 yield (fits, matches, is_row(line), -number), number, separator, names

@@ -24,6 +24,7 @@ def catalogue_summary(catalogue: Catalogue) -> Lines:
         "origin": _known(
             provenance, ["finder", "mass_definition", "physics", "stellar_aperture", "particle_mass", "tidal_force"]
         ),
+        "subhaloes": "NONE: statistics need where={is_satellite: false}" * (provenance.subhalos is False),
         "cut": describe(provenance.cut) if provenance.cut else "",
         "parent": str(catalogue.parent.path) if catalogue.parent else "",
         "mode": header.galaxies.mode if header.galaxies else "",
@@ -88,4 +89,8 @@ def model_summary(model: Model) -> Lines:
 
 
 def _known(record: Record, names: list[str]) -> str:
-    return ", ".join(f"{name} = {value}" for name in names if (value := getattr(record, name)) is not None)
+    return ", ".join(
+        f"{name} = {value:.7g}" if isinstance(value, float) else f"{name} = {value}"
+        for name in names
+        if (value := getattr(record, name)) is not None
+    )

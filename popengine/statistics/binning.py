@@ -27,7 +27,7 @@ class Binning:
     def of(cls, galaxies: CatalogueLike, where: Where | None, column: str, log_edges: Any) -> "Binning":
         catalogue = as_catalogue(galaxies)
         check_scalar(column, catalogue.columns)
-        return cls(Sample.of(catalogue, where), column, checked_log_edges(log_edges))
+        return cls(Sample.measured(catalogue, where), column, checked_log_edges(log_edges))
 
     @property
     def bins(self) -> int:

@@ -45,9 +45,9 @@ def correlate(
     catalogue.header.check_periodic(needed_by=statistic)
     if samples is not None and (where or not isinstance(samples, Mapping) or not 0 < len(samples) <= MAX_SAMPLES):
         raise InputError(f"samples must map 1 to {MAX_SAMPLES} names to selections, and takes the place of `where`.")
-    chosen = {name: Sample.of(catalogue, own) for name, own in (samples or {"": where or {}}).items()}
+    chosen = {name: Sample.measured(catalogue, own) for name, own in (samples or {"": where or {}}).items()}
     with under("cross"):
-        partner = None if cross is None else Sample.of(catalogue, cross)
+        partner = None if cross is None else Sample.measured(catalogue, cross)
     sightline = Sightline.along(axis, catalogue.header, redshift_space=redshift_space)
     if redshift_space:
         catalogue.require(["velocity"], needed_by="Redshift space")

@@ -23,6 +23,13 @@ class Sample:
     def of(cls, catalogue: Catalogue, where: Where | None) -> "Sample":
         return cls(catalogue, as_ranges(where, catalogue.columns, catalogue.header))
 
+    @classmethod
+    def measured(cls, catalogue: Catalogue, where: Where | None) -> "Sample":
+        """One that a statistic describes, and that is not just a condition on another."""
+        sample = cls.of(catalogue, where)
+        catalogue.header.check_centrals_asked(sample.ranges)
+        return sample
+
     @property
     def plain_ranges(self) -> dict[str, list[float | None]]:
         return {name: list(bounds) for name, bounds in self.ranges.items()}

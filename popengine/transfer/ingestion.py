@@ -32,10 +32,12 @@ def ingest(
     partial: bool = False,
     zoom: bool = False,
     provenance: Mapping[str, Any] | None = None,
+    subsample: float = 1.0,
+    seed: int = 0,
     chunk_rows: int = DEFAULT_CHUNK_ROWS,
     overwrite: bool = False,
 ) -> Catalogue:
-    """Sort haloes or particles into a catalogue, in bounded memory.
+    """Sort haloes or particles into a catalogue, in bounded memory. A rerun after an interruption resumes.
 
     Parameters
     ----------
@@ -45,7 +47,9 @@ def ingest(
     path
         Where to store the catalogue.
     format
-        "csv", "hdf5" or "subfind". By default it is told from the first file.
+        A finder's: "subfind", "lgadget3", "rockstar", "soap", "compaso" or "compaso-uncleaned". "snapshot" for
+        particles. A table's: "csv", "hdf5", "parquet", "fits", "npy" or "zarr". By default it is told from the
+        first file.
     columns
         Our names to the source's, as in ``{"mass": "Mt", "position": ["px", "py", "pz"]}``.
     units
@@ -63,6 +67,9 @@ def ingest(
         do not wrap, and statistics are refused.
     provenance
         What the numbers mean, as in ``{"finder": "SUBFIND", "physics": "dmo", "particle_mass": "1e8 Msun/h"}``.
+    subsample, seed
+        The share of a snapshot's particles to keep, as 0.002, with masses raised to match. Their ids and the seed
+        decide which.
     chunk_rows
         Rows in each chunk. No result depends on it.
     overwrite
@@ -80,6 +87,8 @@ def ingest(
         partial=partial,
         zoom=zoom,
         provenance=provenance,
+        subsample=subsample,
+        seed=seed,
         also=where if isinstance(where, Mapping) else (),
     )
     source = with_hosts(source)

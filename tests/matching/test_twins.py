@@ -183,5 +183,5 @@ def test_a_missing_file_or_a_catalogue_without_ids_is_refused(pair, catalogues, 
             *catalogues, tmp_path / "m", **given | {"dmo_particles": {"catalogue": given["dmo_particles"]["catalogue"]}}
         )
     (tmp_path / "hydro" / "snap.3.hdf5").unlink()
-    with pytest.raises(pe.InputError, match="one of 5 files, but the chunks given are 0, 1, 2, 4"):
+    with pytest.raises(pe.InputError, match="Only 4 of the output's 5 files"):
         pe.match(*catalogues, tmp_path / "m", **given)

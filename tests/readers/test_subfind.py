@@ -108,9 +108,3 @@ def test_real_chunks_after_a_gap_keep_their_ids_and_hosts(chunks, new_path):
     some = by_id(pe.ingest(chunks / "*.[2569].hdf5", new_path(), partial=True), *names)
     for part, every in zip(some, whole, strict=True):
         np.testing.assert_array_equal(part, every[some[0]])
-
-
-@pytest.mark.parametrize(("name", "message"), [("fof-only", "no SUBFIND subhaloes"), ("hcai-chunk19", "Gadget-4")])
-def test_real_files_of_other_forms_are_refused(data, new_path, name, message):
-    with pytest.raises(pe.InputError, match=message):
-        pe.ingest(data / "formats" / "subfind_gadget4" / name, new_path(), partial=True)

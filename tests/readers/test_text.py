@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import popengine as pe
 from popengine.readers import text
+from popengine.readers.opening import open_source
 from tests.twins import assert_same_rows, by_id
 
 CLEAN = "id,x,y,z,mass,is_satellite\n9007199254740993,1.5,2,3,1e10,0\n4,10,20,30.25,25000000000,1\n5,7,8,9,,0\n"
@@ -50,6 +53,18 @@ def test_a_file_as_people_save_it_gives_the_clean_result(ingest, write, monkeypa
     clean = ingest(write(CLEAN, "clean.csv"))
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     assert_same_rows(ingest(write(FORMS[form])), clean)
+
+
+@given(
+    st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False)), min_size=1, max_size=9),
+    st.sampled_from(["{!r}", "{:.18e}", "{:.5f}", "{:.4G}"]),
+)
+def test_numbers_between_blanks_are_pythons(write, rows, style):
+    cells = [(str(number), style.format(value)) for number, value in rows]
+    path = write("id skipped spin\n" + "".join(f" {number}  x\t{value}\n" for number, value in cells))
+    table = open_source(path, only=["id", "spin"]).read_all()
+    assert table["id"].tolist() == [number for number, _ in rows]
+    assert table["spin"].tolist() == [float(value) for _, value in cells]
 
 
 def test_files_are_joined_in_natural_order_whatever_their_columns_order(ingest, write, tmp_path):

@@ -14,7 +14,6 @@ from popengine.catalogue.reading import Catalogue, open_catalogue
 from popengine.catalogue.staging import Output
 from popengine.columns import STANDARD
 from popengine.errors import InputError
-from popengine.execution.chunks import TASK_ROWS
 from popengine.execution.graph import map_tasks
 from popengine.files import absolute
 from popengine.kernels.curve import hilbert_keys
@@ -23,7 +22,7 @@ from popengine.selection import intersection, selected
 from popengine.simulation import Ranges
 from popengine.transfer.census import Census, account_of, census_of, check_one_snapshot
 from popengine.transfer.identifiers import IdRun, refuse_repeats, spill_ids
-from popengine.transfer.passes import run_pass
+from popengine.transfer.passes import rows_per_task, run_pass
 from popengine.transfer.positions import as_points, check_fills_box, check_inside, extent
 from popengine.transfer.sorting import PAGE_ROWS, Pages, Run, Window, sort_order, spill
 
@@ -118,8 +117,7 @@ def _merge(spilled: Sequence[_Spilled], id_offsets: np.ndarray, header: Header, 
     runs, count = [piece.run for piece in spilled], header.chunk_count
     page_ids = [piece.page_ids + offset for piece, offset in zip(spilled, id_offsets, strict=True)]
     pages = Pages(runs, [piece.page_keys for piece in spilled], page_ids)
-    # A kept result must mean the same chunks to a rerun, however many workers that has.
-    size = max(1, min(TASK_ROWS // header.chunk_rows, count // _LEAST_MERGES))
+    size = max(1, min(rows_per_task(len(runs)) // header.chunk_rows, count // _LEAST_MERGES))
     tasks = [
         (chunks, pages.window(header.chunk_slice(chunks[0]).start, header.chunk_slice(chunks[-1]).stop))
         for chunks in (range(count)[first : first + size] for first in range(0, count, size))

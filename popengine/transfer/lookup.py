@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from popengine.errors import InputError
-from popengine.execution.chunks import TASK_ROWS
 from popengine.transfer.identifiers import first_repeat
-from popengine.transfer.passes import run_pass
+from popengine.transfer.passes import rows_per_task, run_pass
 from popengine.transfer.shuffling import Scattered, partitions, scatter
 from popengine.transfer.sorting import Run, Window, spill
 
@@ -50,7 +49,7 @@ def look_up_hosts(
     for level in range(MAX_NESTING):
         runs = [part.run for part in directory], [part.run for part in requests]
         reply = _Replier(*runs, piece_count, folder, level)
-        windows = enumerate(partitions([*directory, *requests], TASK_ROWS))
+        windows = enumerate(partitions([*directory, *requests], rows_per_task(piece_count)))
         latest = run_pass(reply, windows, folder, name=f"join-hosts-{level + 1}", kinds=[_Reply, Scattered], here=here)
         if repeats := [reply.repeat for reply in latest if reply.repeat is not None]:
             raise RepeatedId(min(repeats))

@@ -7,8 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from popengine.execution.chunks import TASK_ROWS
 from popengine.execution.graph import map_tasks
 from popengine.transfer.sorting import Run
+
+
+def rows_per_task(run_count: int) -> int:
+    """For tasks that read a slice of every run: few, to spare memory, unless the slices would then be tiny.
+
+    It ignores the workers, since a kept result must mean the same to a rerun that has more of them.
+    """
+    return min(max(2**12 * run_count, 2**20), TASK_ROWS)
 
 
 def run_pass(

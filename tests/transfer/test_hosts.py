@@ -24,7 +24,7 @@ def top_of(parent):
 @given(seeds, st.integers(1, 200), st.sampled_from([40, 2**20]))
 def test_parents_are_followed_to_the_host_before_the_cut(ingest, monkeypatch, seed, count, rows):
     monkeypatch.setattr(reader, "BLOCK_ROWS", rows)
-    monkeypatch.setattr(lookup, "TASK_ROWS", 2 * rows)
+    monkeypatch.setattr(lookup, "rows_per_task", lambda runs: 2 * rows)
     rng, row = np.random.default_rng(seed), np.arange(count)
     parent = np.where(rng.random(count) < 0.6, (rng.random(count) * row).astype(int), row)
     ids, mass, order = row * 2**53 + 1, rng.uniform(1, 2, count), rng.permutation(count)

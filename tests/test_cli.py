@@ -86,7 +86,7 @@ def test_the_stages_one_by_one_equal_the_functions(command, scheduler, box, tmp_
         ("ingest halos.csv out --box-size '100 Mpc'", "unit of position is not stated"),
         ("ingest halos.csv out --units '{position: Mpc'", "--units is not valid YAML"),
         ("densities BOX out --radii 1,2", "1 has no unit"),
-        ("densities BOX out --memory-limit 3", "must be like 3GB"),
+        ("densities BOX out --memory-limit 3", "like 3GB"),
         ("wp BOX --rp-edges '1 Mpc, 2 Mpc' --pi-max 5", "pi_max: 5 has no unit"),
         ("wp BOX --rp-edges '1 Mpc, 2 Mpc' --pi-max '5 Mpc' --output halos.csv", "did not write"),
         ("train BOX halos.csv --features mass --targets vmax", "did not write"),

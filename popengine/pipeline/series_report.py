@@ -69,7 +69,7 @@ def _summary(baryons: Catalogue) -> dict[str, str]:
     prescription = {
         f"prescription, {key}": str(value) for key, value in (baryons.provenance.reionization or {}).items()
     }
-    return catalogue_summary(baryons) | {"tidal force": baryons.provenance.tidal_force or "the source's"} | prescription
+    return catalogue_summary(baryons) | prescription
 
 
 def _some(plan: SeriesPlan, most: int) -> list[str]:

@@ -29,7 +29,7 @@ _SHRINKAGE = 25  # the field's structures are so many times smaller than those a
 _BUBBLE = 20.0  # the finest of the field's octaves that reionization follows
 _LEAST_MASS = 3e6  # Msun
 _LOG_MASS = np.linspace(math.log10(_LEAST_MASS), 13, 601)
-_SATELLITES = 0.06  # of all haloes
+_SATELLITES = 0.12  # the share of haloes that seek a host
 _HALF_STRIPPED = 3.5  # the T / T_vir at which a made-up halo keeps half of its baryons
 
 
@@ -63,7 +63,7 @@ class EarlyReader(Reader):
         radius = VirialRadii.of(self.simulation, ())(lambda _: mass)
         # Each satellite moves to the outskirts of a halo of at least five times its mass.
         host = rng.choice(len(mass), len(mass), p=mass / mass.sum()) if len(mass) else np.empty(0, int)
-        is_satellite = (rng.random(len(mass)) < 2 * _SATELLITES) & (mass[host] > 5 * mass)
+        is_satellite = (rng.random(len(mass)) < _SATELLITES) & (mass[host] > 5 * mass)
         is_satellite &= ~is_satellite[host]
         direction = rng.normal(size=position.shape)
         reach = radius[host] * (1 + self._redshift) / 1000 * rng.uniform(0.4, 1, len(mass))

@@ -104,6 +104,19 @@ def test_the_snapshots_own_gas_is_not_approximate_and_a_rerun_reuses_the_work(se
     assert [path.stat().st_mtime_ns for path in kept] == times
 
 
+def test_inputs_are_rescaled_and_an_empty_snapshot_is_not_constrained(series, tmp_path, titles):
+    series["snapshots"][1]["where"] = {"mass": ["1e15 Msun", None]}
+    plain, hotter = (
+        pe.run(
+            {"output": tmp_path / "out", "reionization": series | {"model": series["model"] | {"rescale": factors}}}
+        ).tables["characteristic_masses"]["predicted"]
+        for factors in (None, {"temperature_ratio": 1.2})
+    )
+    assert plain["note"].tolist() == ["not constrained", "ok"]
+    # T_vir goes as the 2/3 power of mass.
+    assert hotter["log_mc"][1] - plain["log_mc"][1] == pytest.approx(1.5 * np.log10(1.2), abs=0.04)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

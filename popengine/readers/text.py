@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import compress, islice, takewhile
+from itertools import compress, groupby, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ from popengine.readers.text_layout import (
 from popengine.readers.virgo import check_complete, is_export
 
 BLOCK_BYTES = 2**26
+_LOT_BYTES = 2**20  # so that text is still in the cache when its cells are picked
 
 _TRUE, _FALSE = ["true", "True", "TRUE", "yes", "Yes", "YES"], ["false", "False", "FALSE", "no", "No", "NO"]
 _INTEGER = re.compile(r"[-+]?\d{1,19}", re.ASCII)
@@ -86,14 +87,17 @@ def blocks_of(layout: Layout) -> list[Lines]:
 
 
 def read_lines(block: Lines, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
-    for _, text in _texts(block):
-        try:
-            if block.layout.ends_lines and not text.endswith((b"\n", b"\r")):
-                raise ValueError("its last line has no end, so it is truncated.")
-            columns = _parse(text, block.layout, names)
-        except (ValueError, pa.ArrowNotImplementedError) as error:
-            raise _find_fault(block, names) or InputError(f"Cannot read {block.layout.path}: {error}") from None
-        yield columns
+    layout, header = block.layout, list(block.layout.names)
+    wanted = np.isin(np.arange(len(header)), [header.index(name) for name in names] or [0]) | (layout.separator != " ")
+    try:
+        # Only a gzipped block is so long as to come in several pieces.
+        for _, lots in groupby(_texts(block), key=lambda lot: (lot[0] - block.start) // BLOCK_BYTES):
+            rows = b"".join(_rows(text, layout, wanted) for _, text in lots)
+            yield _parse(rows, list(compress(header, wanted)), layout.separator, names)
+    except InputError:
+        raise
+    except (ValueError, pa.ArrowNotImplementedError) as error:
+        raise _find_fault(block, names) or InputError(f"Cannot read {layout.path}: {error}") from None
 
 
 def locate_line(block: Lines, row: int) -> str:
@@ -101,23 +105,25 @@ def locate_line(block: Lines, row: int) -> str:
     return f"line {number} of {block.layout.path.name}"
 
 
-def _parse(text: bytes, layout: Layout, names: Collection[str]) -> dict[str, np.ndarray]:
-    header = list(layout.names)
-    rows: Any
-    if layout.separator == " ":
-        wanted = np.isin(np.arange(len(header)), [header.index(name) for name in names] or [0])
-        rows = pick_cells(text, wanted, allow_hash=False)
-        if rows is None and (rows := pick_cells(_only_rows(text), wanted, allow_hash=True)) is None:
-            raise ValueError("a line has more or fewer cells than the header, or a quote that is not closed.")
-        header = list(compress(header, wanted))
-    else:
-        rows = _only_rows(text).strip(b"\r\n")
-    if not len(rows):
+def _rows(text: bytes, layout: Layout, wanted: np.ndarray) -> Any:
+    """The lines that are rows, as bytes. Between blanks, only their `wanted` cells."""
+    if layout.ends_lines and not text.endswith((b"\n", b"\r")):
+        raise ValueError("its last line has no end, so it is truncated.")
+    if layout.separator != " ":
+        return _only_rows(text)
+    rows = pick_cells(text, wanted, allow_hash=False)
+    if rows is None and (rows := pick_cells(_only_rows(text), wanted, allow_hash=True)) is None:
+        raise ValueError("a line has more or fewer cells than the header, or a quote that is not closed.")
+    return rows
+
+
+def _parse(rows: bytes, header: list[str], separator: str, names: Collection[str]) -> dict[str, np.ndarray]:
+    if not rows or rows.isspace():
         return {name: np.empty(0) for name in names}
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(rows)),
+        pa.BufferReader(rows),
         pyarrow.csv.ReadOptions(column_names=header, use_threads=False, block_size=2**22),
-        pyarrow.csv.ParseOptions(delimiter=layout.separator),
+        pyarrow.csv.ParseOptions(delimiter=separator),
         pyarrow.csv.ConvertOptions(
             include_columns=list(names), null_values=MISSING, true_values=_TRUE, false_values=_FALSE
         ),
@@ -162,7 +168,7 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def _texts(block: Lines) -> Iterator[tuple[int, bytes]]:
-    """The block's lines, about `BLOCK_BYTES` at a time, and where each lot starts."""
+    """The block's lines, a lot at a time, and where each lot starts."""
     with opened_text(block.layout.path) as file:
         file.seek(block.start)
         if block.start > block.layout.start:
@@ -170,7 +176,8 @@ def _texts(block: Lines) -> Iterator[tuple[int, bytes]]:
             file.readline()  # which began in the block before
         while True:
             start = file.tell()
-            if not (text := file.read(BLOCK_BYTES if block.stop is None else max(block.stop - start, 0))):
+            left = BLOCK_BYTES if block.stop is None else max(block.stop - start, 0)
+            if not (text := file.read(min(left, _LOT_BYTES))):
                 return
             yield start, text if text.endswith(b"\n") else text + file.readline()
 

@@ -17,13 +17,14 @@ from popengine.errors import InputError
 from popengine.execution.graph import map_tasks
 from popengine.files import absolute
 from popengine.kernels.curve import hilbert_keys
+from popengine.kernels.vectors import taken
 from popengine.readers.source import Source, column_of
 from popengine.selection import intersection, selected
 from popengine.simulation import Ranges
 from popengine.transfer.census import Census, account_of, census_of, check_one_snapshot
 from popengine.transfer.identifiers import IdRun, refuse_repeats, spill_ids
 from popengine.transfer.passes import rows_per_task, run_pass
-from popengine.transfer.positions import as_points, check_fills_box, check_inside, extent
+from popengine.transfer.positions import check_fills_box, checked_points
 from popengine.transfer.sorting import PAGE_ROWS, Pages, Run, Window, sort_order, spill
 
 DEFAULT_CHUNK_ROWS = 2**20
@@ -100,16 +101,16 @@ def _spill_block(source: Source, ranges: Ranges, folder: Path, task: tuple[int, 
     number, block = task
     spilled = []
     for place, (piece, columns) in enumerate(source.pieces(block)):
-        position = columns["position"]
-        check_inside(position, source, piece)
-        kept = np.flatnonzero(selected(ranges, functools.partial(column_of, columns), len(position)))
+        columns["position"], extent = checked_points(columns["position"], source, piece)
+        rows, has_ids = len(piece.rows), "id" in columns
+        kept = np.flatnonzero(selected(ranges, functools.partial(column_of, columns), rows)) if ranges else slice(None)
         census = census_of(number, piece, columns, kept)
-        id_run = spill_ids(folder / f"{number}.{place}.ids", columns["id"][kept]) if "id" in columns else None
-        columns["position"] = as_points(position, source.simulation.box_size or 0)
-        keys, ids = hilbert_keys(columns["position"].take(kept, axis=0)), columns.setdefault("id", piece.rows)[kept]
+        keys, ids = hilbert_keys(columns["position"][kept]), columns.setdefault("id", piece.rows)[kept]
+        id_run = spill_ids(folder / f"{number}.{place}.ids", ids) if has_ids else None
         order = sort_order(keys, ids)
-        run, firsts = spill(folder / f"{number}.{place}.run", columns, kept[order]), order[::PAGE_ROWS]
-        spilled.append(_Spilled(run, keys[firsts], ids[firsts], extent(position), len(position), id_run, census))
+        run = spill(folder / f"{number}.{place}.run", columns, order if isinstance(kept, slice) else kept[order])
+        firsts = order[::PAGE_ROWS]
+        spilled.append(_Spilled(run, keys[firsts], ids[firsts], extent, rows, id_run, census))
     return spilled
 
 
@@ -152,6 +153,6 @@ class _Merge:
             values = ids if name == "id" else points if name == "position" else window.read(self.runs, name)
             for place, chunk in enumerate(chunks):
                 wanted = order[place * header.chunk_rows :][: header.chunk_rows]
-                header.array(self.folder, name).write(chunk, values.take(wanted, axis=0))
+                header.array(self.folder, name).write(chunk, taken(values, wanted))
         cells = cells_of(keys[order], header.index_level)
         return chunks.start, chunks.stop, int(cells[0]), np.bincount(cells - cells[0])

@@ -23,7 +23,7 @@ class Census(NamedTuple):
     snapshots: dict[str, list[tuple[float, int]]]  # a column's first two values, each with its row in the piece
 
 
-def census_of(block: int, piece: Piece, columns: Mapping[str, np.ndarray], kept: np.ndarray) -> Census:
+def census_of(block: int, piece: Piece, columns: Mapping[str, np.ndarray], kept: np.ndarray | slice) -> Census:
     def count(marks: np.ndarray) -> int:
         if not marks.any():
             return 0
@@ -34,7 +34,7 @@ def census_of(block: int, piece: Piece, columns: Mapping[str, np.ndarray], kept:
     snapshots = {}
     for name in filter(numbers_snapshots, columns):
         values, firsts = np.unique(columns[name][kept], return_index=True)
-        snapshots[name] = [(values[k].item(), int(piece.rows[kept[firsts[k]]])) for k in np.argsort(firsts)[:2]]
+        snapshots[name] = [(values[k].item(), int(piece.rows[kept][firsts[k]])) for k in np.argsort(firsts)[:2]]
     return Census(block, piece.read, piece.dropped, missing, flagged, snapshots)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from popengine.errors import InputError
 from popengine.kernels.tree import BOX
+from popengine.kernels.vectors import points_and_extent
 from popengine.readers.source import Piece, Source
 from popengine.simulation import Simulation
 
@@ -15,24 +16,16 @@ OVERHANG = 0.05  # the share of the box by which a position may lie outside it, 
 _ROWS_TO_JUDGE = 500
 
 
-def check_inside(position: np.ndarray, source: Source, piece: Piece) -> None:
+def checked_points(position: np.ndarray, source: Source, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+    """As `points_and_extent`, refusing a position far outside the box."""
     box_size = source.simulation.box_size or 0
+    points, extent = points_and_extent(position, box_size)
     low, high = box_size * np.array((0, 1 - 1 / BOX) if source.simulation.zoom else (-OVERHANG, 1 + OVERHANG))
-    if len(position) and not low <= position.min() <= position.max() <= high:
+    if not (low <= extent[0].min() and extent[1].max() <= high):
         source.refuse(~np.isfinite(position), piece, "position", position, "but must be finite, and not NaN.")
         reason = f"in Mpc, far outside the box of {box_size:g} Mpc. Check the units of position and box_size."
         source.refuse((position < low) | (position > high), piece, "position", position, reason)
-
-
-def as_points(position: np.ndarray, box_size: float) -> np.ndarray:
-    """To the nearest 2^-32 of the box. The cast wraps, so that L becomes 0."""
-    scaled = position * (BOX / box_size)
-    return np.rint(scaled, out=scaled).astype(np.int64).astype(np.uint32)
-
-
-def extent(position: np.ndarray) -> np.ndarray:
-    """The least and greatest coordinate on each axis: (2, 3)."""
-    return np.array([(axis.min(initial=np.inf), axis.max(initial=-np.inf)) for axis in position.T]).T
+    return points, extent
 
 
 def check_fills_box(extents: list[np.ndarray], rows: int, simulation: Simulation) -> None:

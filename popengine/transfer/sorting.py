@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popengine.files import atomic
+from popengine.kernels.vectors import taken
 
 PAGE_ROWS = 256
 
@@ -44,7 +45,7 @@ def spill(path: Path, columns: Mapping[str, np.ndarray], order: np.ndarray | Non
     layout = {}
     with atomic(path) as temporary, temporary.open("wb") as file:
         for name, values in columns.items():
-            ordered = values if order is None else values.take(order, axis=0)
+            ordered = values if order is None else taken(values, order)
             layout[name] = (file.tell(), np.dtype((values.dtype, values.shape[1:])))
             file.write(ordered.reshape(-1).view(np.uint8).data)
     return Run(path, len(ordered), layout)

@@ -7,12 +7,12 @@ from popengine.kernels.pairs import count_pairs
 from popengine.kernels.prisms import build_columns
 from popengine.kernels.spheres import SphereSums
 from popengine.kernels.tree import BOX, build_tree
-from popengine.transfer.positions import as_points
+from popengine.kernels.vectors import points_and_extent
 from tests.twins import awkward_positions, brute_pairs, reaches, seeds, separations
 
 
 def sorted_points(seed, count):
-    points = as_points(awkward_positions(seed, count, 1.0), 1.0)
+    points, _ = points_and_extent(awkward_positions(seed, count, 1.0), 1.0)
     return points[np.argsort(hilbert_keys(points))]
 
 

@@ -233,13 +233,14 @@ def write_rockstar_blocks(folder, z):
     return folder, {}
 
 
-def write_hlist(folder, z, *, suffix=""):
+def write_hlist(folder, z, *, suffix="", split=False):
     columns = {"scale": 1 / (1 + z), "id": HALOS["id"], "pid": HOST, "upid": HOST, "phantom": 0}
     columns |= {"mvir": HALOS["mass"] * H} | rockstar_columns(z)
     header = "#" + " ".join(f"{name}({place})" for place, name in enumerate(columns))
     header += f"\n#Omega_M = 0.3; Omega_L = 0.7; h0 = {H}\n#Full box size = {BOX * H:f} Mpc/h\n"
-    text = (header + text_rows(columns, slice(None, None, -1))).encode()
-    (folder / f"hlist_0.50000.list{suffix}").write_bytes(gzip.compress(text) if suffix else text)
+    for number, rows in enumerate(shares(COUNT) if split else [slice(None, None, -1)]):
+        text = (header + text_rows(columns, rows)).encode()
+        (folder / f"hlist_0.5_{number}.list{suffix}").write_bytes(gzip.compress(text) if suffix else text)
     return folder / "hlist*", {}
 
 
@@ -375,6 +376,7 @@ FINDERS = {
     "rockstar list": (write_rockstar_list, _ROCKSTAR),
     "rockstar blocks": (write_rockstar_blocks, _ROCKSTAR | {"vmax_radius", "potential_energy"}),
     "hlist": (write_hlist, _ROCKSTAR),
+    "hlist in parts": (partial(write_hlist, split=True), _ROCKSTAR),
     "hlist gzipped": (partial(write_hlist, suffix=".gz"), _ROCKSTAR),
     "soap": (write_soap, set(HALOS)),
     "compaso": (write_compaso, _SUBFIND - {"is_satellite", "host_m200c"}),

@@ -9,6 +9,7 @@ from distributed import LocalCluster
 
 import popengine as pe
 from popengine.cli import app
+from tests.halo_writers import HALOS, write_rockstar_blocks
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,22 @@ def test_the_demo_keeps_out_of_a_users_folder(command, tmp_path):
     (tmp_path / "notes.txt").touch()
     assert "holds other files" in command("demo .", status=2)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_ingest_says_what_it_understood(command, scheduler, tmp_path):
+    (tmp_path / "files").mkdir()
+    write_rockstar_blocks(tmp_path / "files", 1.0)
+    printed = command(f"ingest files halos --where '{{vmax: [300, null]}}' {scheduler}")
+    kept = HALOS["vmax"] >= 300
+    for fact in [
+        f"Rockstar list, {len(kept)} rows in 12 files",
+        "mass: mbound_vir in Msun/h",
+        f"{(~kept).sum()} outside the cut",
+        f"host_m200c in {np.isnan(HALOS['host_m200c'][kept]).sum()}",
+        f"is_satellite in {HALOS['is_satellite'][kept].sum()}",
+    ]:
+        assert fact in printed
+    assert "for snapshots" in command("ingest files part --subsample 0.5 --seed 2", status=2)
 
 
 def test_the_stages_one_by_one_equal_the_functions(command, scheduler, box, tmp_path):

@@ -189,6 +189,8 @@ def _field(reader: Reader, simulation: Simulation, name: str, parts: tuple[Part,
         if raw.dtype.kind not in "biuf":
             held = f"text such as {raw.example[:40]!r}" if raw.example else f"values of type {raw.dtype}"
             raise InputError(f"Column {part.name} of {reader.label} holds {held}, not numbers such as 1234.5.")
+        if part.name in reader.unsettled and unit is not None and simulation.redshift is None:
+            raise InputError(f"The unit of {name} may depend on the redshift, which {reader.label} lacks. State it.")
     shapes = {raw.row_shape[part.entry is not None :] for part, raw in zip(parts, raws, strict=True)}
     shape = max(shapes) if len(parts) == 1 else (3, *max(shapes))
     units = [raw.unit if unit is None else unit for raw in raws]

@@ -55,11 +55,13 @@ class RockstarReader(FinderReader):
     def __init__(self, files: Sequence[Path], request: Request) -> None:
         self.files, self.label = files, files[0].name
         heads = {path: _read_head(path) for path in files}
+        self._scale = next((head.facts["a"] for head in heads.values() if "a" in head.facts), None)
+        for head in heads.values():
+            head.facts.setdefault("a", self._scale)  # which an hlist with no rows does not give
         check_alike({path: head.facts for path, head in heads.items()})
         first, self._layouts = heads[files[0]], [head.layout for head in heads.values()]
         self._named = named = {name.lower(): name for name in reversed(first.layout.names)}
         self.format = "consistent-trees hlist" if "upid" in named else "Rockstar list"
-        self._scale = first.facts.get("a")
 
         # Rockstar names its main mass and radius after their definition, which is a setting.
         radius = next((name for name in first.layout.names if re.fullmatch(r"(?i)r(vir|\d+[bcm])", name)), "rvir")

@@ -129,4 +129,6 @@ def _ratio(kinetic: np.ndarray, potential: np.ndarray) -> np.ndarray:
 
 def _ratio_unit(file: h5py.File) -> str:
     kinetic, potential = (swift_unit(file, f"{_BOUND}{kind}EnergyTotal", _ENERGY) for kind in ("Kinetic", "Potential"))
-    return "" if kinetic == potential else f"{float(str(kinetic).split()[0]) / float(str(potential).split()[0])!r}"
+    if not kinetic or not potential or kinetic == potential:
+        return ""
+    return repr(float(kinetic.split()[0]) / float(potential.split()[0]))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from popengine.catalogue.header import read_attributes
 from popengine.errors import InputError
 from popengine.readers.reader import RawColumn, file_stamps
 from popengine.readers.tables import Held, Rows, TableReader, carried_unit
@@ -25,6 +26,8 @@ class ZarrReader(TableReader):
     format = "Zarr table"
 
     def describe(self, path: Path) -> dict[str, Held]:
+        if read_attributes(path):
+            raise InputError(f"{path} is a popengine catalogue. Give its path alone, and not in a list or a glob.")
         with _opened(path) as group:
             arrays = {name: a for name, a in group.members(max_depth=None) if isinstance(a, zarr.Array) and a.shape}
         return {

@@ -2,6 +2,7 @@
 
 from popengine.catalogue.header import Ingested
 from popengine.catalogue.reading import Catalogue
+from popengine.columns import PAPER_FEATURES
 from popengine.errors import listed
 from popengine.models.model import Model
 from popengine.selection import describe
@@ -32,6 +33,7 @@ def catalogue_summary(catalogue: Catalogue) -> Lines:
         "complete": f"from a stellar mass of {provenance.complete_above:.3g} Msun" if provenance.complete_above else "",
         "offsets": ", ".join(f"{name} {offset['dex']:+.3f} dex" for name, offset in offsets.items()),
         **(_ingested(header.ingested) if header.ingested and not catalogue.parent else {}),
+        "absent": ", ".join(name for name in PAPER_FEATURES if provenance.finder and name not in catalogue.columns),
         "columns": ", ".join(f"{name} [{unit}]" if unit else name for name, unit in catalogue.units.items()),
         "format": f"version {header.popengine_format}, fingerprint {catalogue.fingerprint}",
     }

@@ -59,7 +59,14 @@ def account_of(censuses: Sequence[Census], source: Source, rows: int) -> Ingeste
     for census in censuses:
         missing.update(census.missing)
         flagged.update(census.flagged)
-    unsettled = [f"{name} is left out until `units` names it: {why}." for name, why in reader.unsettled.items()]
+    notes = [*reader.notes]
+    notes += [
+        f"{n} is left out until `units` names it: {why}."
+        for n, why in reader.unsettled.items()
+        if n not in source.fields
+    ]
+    if "parent_id" in source.fields and "host_m200c" not in source.fields:
+        notes.append("host_m200c needs each halo's own m200c.")
     return Ingested(
         format=reader.format,
         files=len(reader.files),
@@ -68,5 +75,5 @@ def account_of(censuses: Sequence[Census], source: Source, rows: int) -> Ingeste
         dropped=+Counter({reader.drops: dropped, "outside the cut": read - dropped - rows}),
         missing=+missing,
         flagged=flagged,
-        notes=[*reader.notes, *(note for note in unsettled if note.split()[0] not in source.fields)],
+        notes=notes,
     )

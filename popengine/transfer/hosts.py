@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from popengine.columns import STANDARD
+from popengine.columns import STANDARD, folded
 from popengine.errors import InputError
 from popengine.readers.fields import Field
 from popengine.readers.source import Piece, Source, column_of
@@ -37,6 +37,8 @@ def with_hosts(source: Source) -> Source:
         if "parent_id" in fields:
             raise InputError(f"parent_id names rows by their id, which {source.reader.label} lacks. Map it too.")
         return source
+    if "host_m200c" in fields and [folded(part.name) for part in fields["host_m200c"].parts] == ["m200c"]:
+        raise InputError("M200c is each halo's own mass. Map it as m200c, and host_m200c is joined by parent_id.")
     origin = "joined by parent_id" if "parent_id" in fields else "found by Rockstar's rule"
     added = {"is_satellite": Field((), STANDARD["is_satellite"], (), origin)}
     if "m200c" in fields:

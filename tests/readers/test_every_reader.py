@@ -87,11 +87,12 @@ def test_a_missing_file_is_refused_unless_a_part_is_wanted(written, format, tmp_
         assert (host > 0).mean() > 0.6
 
 
-@pytest.mark.parametrize("format", [name for name in FORMATS if name != "zarr"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_a_truncated_file_is_refused_by_name(written, format, tmp_path):
     files, ingest = written
-    contents = files[-1].read_bytes()
-    files[-1].write_bytes(contents[: len(contents.rstrip(b"\0")) - 40])
+    path = files[-1] / "x" / "c" / "0" if format == "zarr" else files[-1]
+    contents = path.read_bytes()
+    path.write_bytes(contents[: len(contents.rstrip(b"\0")) - 40])
     assert_refused(ingest, tmp_path, re.escape(files[-1].name))
 
 
@@ -111,7 +112,7 @@ def test_files_of_two_snapshots_are_refused_by_name(written, format, tmp_path):
     later = find_files(FORMATS[format][0](tmp_path / "later", 0.5)[0])[-1]
     mixed = files[-1] if len(files) > 1 else files[0].with_name("hlist_out_8.list")
     shutil.copy(later, mixed)
-    assert_refused(ingest, tmp_path, re.escape(mixed.name) + ".*different outputs|different outputs")
+    assert_refused(ingest, tmp_path, f"(?=.*{re.escape(mixed.name)}).*different outputs")
 
 
 @pytest.mark.parametrize("format", ["rockstar list", "rockstar blocks", "hlist", "csv", "database export", "ecsv"])

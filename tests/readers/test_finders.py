@@ -37,6 +37,8 @@ def test_lgadget_asks_for_what_its_files_lack(folder, new_path):
         pe.ingest(source, new_path())
     with pytest.raises(pe.InputError, match="unit of position, host_m200c is not stated"):
         pe.ingest(source, new_path(), **options | {"units": None})
+    with pytest.raises(pe.InputError, match="may depend on the redshift"):
+        pe.ingest(source, new_path(), **options | {"redshift": None})
     units = {name: options["units"][name] for name in ("position", "host_m200c")}
     halos = pe.ingest(source, new_path(), **options | {"units": units})
     assert not {"half_mass_radius", "vmax_radius", "potential_energy"} & set(halos)
@@ -54,6 +56,13 @@ def test_soaps_masked_zeros_are_missing_and_its_other_zeros_are_real(folder, new
         sfr.attrs.update({"Masked": True, "Mask Threshold": 2000})
         sfr.attrs["Mask Datasets"] = ["BoundSubhalo/NumberOfDarkMatterParticles"]
     np.testing.assert_array_equal(by_id(pe.ingest(source, new_path()), "sfr"), np.where(particles < 2000, np.nan, 0))
+
+
+def test_a_finders_column_can_be_replaced_or_rescaled(folder, new_path):
+    source, _ = writers.write_rockstar_list(folder, 1.0)
+    halos = pe.ingest(source, new_path(), columns={"mass": "M200c"}, units={"virial_ratio": "2"})
+    np.testing.assert_allclose(by_id(halos, "mass", "virial_ratio"), [writers.M200C, 2 * HALOS["virial_ratio"]], 1e-6)
+    assert halos.provenance.mass_definition == "M200c"
 
 
 def test_a_rockstar_mass_of_another_definition_gives_no_virial_radius(folder, new_path):

@@ -80,6 +80,11 @@ def test_parents_that_make_no_sense_are_refused(ingest, tmp_path, table, message
     assert not list(tmp_path.iterdir())
 
 
+def test_a_halos_own_mass_is_not_taken_for_its_hosts(ingest):
+    with pytest.raises(pe.InputError, match="Map it as m200c"):
+        ingest(linked([-1, 1, 1]), columns={"host_m200c": "m200c"})
+
+
 def test_a_table_for_training_is_joined_without_a_catalogue(tmp_path):
     source, options = TABLES["csv"][0](tmp_path, 1.0)
     opened = Input.opened(Data(source=[source], **options), only=["mass", "host_m200c", "is_satellite"])

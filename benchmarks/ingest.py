@@ -27,6 +27,7 @@ from popengine.pipeline.cluster import connected
 
 BOX_SIZE, BLOCK = 250, 2**20
 HLIST_BYTES, HDF5_ROWS = 2e9, 4e6
+REPEATS = 5
 
 # The places that these have among the 79 columns of a Bolshoi-Planck hlist. All are read by both programs.
 PLACES = {"scale": 0, "id": 1, "upid": 6, "phantom": 8, "mvir": 10, "rvir": 11, "vmax": 16, "x": 17, "y": 18, "z": 19}
@@ -109,12 +110,15 @@ def compare(folder: Path, size: float) -> None:
     hlist.unlink(), shutil.rmtree(store)
 
     write_hdf5(table, rows := round(5 * size * HDF5_ROWS))
-    theirs, _ = on_one_core(copy_to_zarr, table, store)
-    shutil.rmtree(store)
-    ours, _ = on_one_core(pe.ingest, table, store, box_size=BOX_SIZE)
+    # Both are so brief that the system's cost of memory touched for the first time would swamp a single run.
+    theirs = ours = np.inf
+    for _ in range(REPEATS):
+        theirs = min(theirs, on_one_core(copy_to_zarr, table, store)[0])
+        shutil.rmtree(store)
+        ours = min(ours, on_one_core(pe.ingest, table, store, box_size=BOX_SIZE)[0])
+        shutil.rmtree(store)
     cells = f"{rows:,}", "unsorted copy to Zarr", f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.1f}x as long"
-    print_row(f"HDF5, {table.stat().st_size / 1e9:.2f} GB", *cells)
-    table.unlink(), shutil.rmtree(store)
+    print_row(f"HDF5, {table.stat().st_size / 1e9:.2f} GB, best of {REPEATS}", *cells)
 
 
 def measure_memory(folder: Path, row_counts: list[int]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class NpyReader(TableReader):
 def _mapped(path: Path) -> dict[str, np.ndarray]:
     try:
         array = np.atleast_1d(np.lib.format.open_memmap(path, "r"))
-    except (ValueError, OSError, EOFError) as error:
+    except (ValueError, OSError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(f"Cannot read {path}; it may be truncated, or hold Python objects: {error}") from None
     if array.dtype.names:
         return {name: array[name] for name in array.dtype.names}

@@ -139,8 +139,8 @@ def _read_head(path: Path) -> _Head:
     names = [re.sub(r"\(\d+\)$", "", name) for name in text.splitlines()[0].lstrip("#").split()]
     found = {name: re.search(before + _NUMBER, text, re.IGNORECASE | re.MULTILINE) for name, before in _FACTS.items()}
     facts: dict[str, Any] = {name: float(match[1]) for name, match in found.items() if match}
-    if not facts.get("h") or not facts.get("box size"):
-        raise InputError(f"The header of {path} lacks h or the size of the box. It may be truncated.")
+    if not facts.get("h") or not facts.get("box size") or not text.endswith(("\n", "\r")):
+        raise InputError(f"The header of {path} is truncated, or lacks h or the size of the box.")
     if names[0].lower() == "scale" and len(lines) > len(header):
         scale, *rest = lines[len(header)].split()
         if not rest:

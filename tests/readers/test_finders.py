@@ -80,6 +80,7 @@ def test_a_rockstar_mass_of_another_definition_gives_no_virial_radius(folder, ne
         (lambda lines: [*lines[:9], "0.4" + lines[9][3:]], "mix snapshots.*0.4 in line 10 of hlist"),
         (lambda lines: [*lines[:3], "12\n", "#tree 5\n", *lines[3:]], "merger trees"),
         (lambda lines: [*lines[:-1], lines[-1][:-3]], "hlist.*truncated"),
+        (lambda lines: [*lines[:3], "#Scale: Scale fac"], "header of .*hlist.* is truncated"),
     ],
 )
 def test_an_hlist_must_be_one_whole_snapshot(folder, new_path, spoil, message):

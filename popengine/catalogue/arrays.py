@@ -4,6 +4,7 @@ Zarr writes the metadata. Chunks go straight through their two codecs, because Z
 its fill value, and spends 0.7 ms on each however small it is.
 """
 
+import math
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +18,12 @@ from popengine.catalogue.stopwatch import timing
 from popengine.errors import RecoverableError
 from popengine.files import atomic
 
-_BLOSC_HEADER = struct.Struct("<4xI4xI")  # bytes when decoded, and as stored
+_BLOSC_HEADER = struct.Struct("<2sBB3I")  # versions, flags; bytes of an item, when decoded, of a block, and as stored
+_BLOSC_VERSIONS, _AS_IT_IS = b"\2\1", 2  # the flag of a frame that is not compressed
 _CHECKSUM = struct.Struct("<I")
 _LEVEL = 5  # higher ones are slower, and save under 2% on these columns
+_SAMPLE_BYTES = 2**16
+_WORTH_COMPRESSING = 0.7  # positions and most floats shrink less, and would take twice as long to read
 
 
 @dataclass(frozen=True)
@@ -62,33 +66,33 @@ class ChunkedArray:
         if len(whole) < self.chunk_rows:
             whole = np.zeros(self._chunk_shape, self.dtype)
             whole[: len(values)] = values
-        blosc.use_threads = False  # Dask owns the threads
-        encoded = blosc.compress(whole, b"lz4", _LEVEL, blosc.SHUFFLE)
+        parts = _framed(whole, filled=len(values) / len(whole))
         with atomic(self.file(chunk)) as temporary, temporary.open("wb") as file:
-            file.write(encoded)
-            file.write(_CHECKSUM.pack(google_crc32c.value(encoded)))
+            file.writelines([*parts, _checksum(*parts)])
 
     @timing("reading")
     def read(self, chunk: int) -> np.ndarray:
-        values = np.empty(self._chunk_shape, self.dtype)
-        blosc.use_threads = False
-        blosc.decompress(self.checked_bytes(chunk), values)
+        frame = self.checked_bytes(chunk)
+        if _BLOSC_HEADER.unpack_from(frame.data)[1] & _AS_IT_IS:
+            values = frame[_BLOSC_HEADER.size :].view(self.dtype).reshape(self._chunk_shape)
+        else:
+            blosc.use_threads = False  # Dask owns the threads
+            blosc.decompress(frame, values := np.empty(self._chunk_shape, self.dtype))
         return values[: self._rows_in(chunk)]
 
     def checked_bytes(self, chunk: int) -> np.ndarray:
-        """The chunk as Blosc wrote it."""
+        """The chunk as a Blosc frame."""
         try:
             stored = np.fromfile(self.file(chunk), np.uint8)
         except FileNotFoundError:
             raise self._fault(chunk, "is missing. Rerun") from None
-        stored.flags.writeable = False  # as the checksum's library demands
-        encoded, checksum = stored[: -_CHECKSUM.size], stored[-_CHECKSUM.size :].tobytes()
+        frame, checksum = stored[: -_CHECKSUM.size], stored[-_CHECKSUM.size :].tobytes()
         # Blosc trusts its input, and can crash the process on a truncated chunk.
         if not self._fits(stored[: _BLOSC_HEADER.size].tobytes(), len(stored)):
             raise self._fault(chunk, "is damaged: it has the wrong size. Rerun")
-        if _CHECKSUM.pack(google_crc32c.value(encoded)) != checksum:
+        if _checksum(frame) != checksum:
             raise self._fault(chunk, "is damaged: it fails its checksum. Delete that file, and rerun")
-        return encoded
+        return frame
 
     def has(self, chunk: int) -> bool:
         """Whether the chunk is there at its full length. Only `read` checks its contents."""
@@ -112,10 +116,34 @@ class ChunkedArray:
         return min(self.chunk_rows, self.shape[0] - chunk * self.chunk_rows)
 
     def _fits(self, header: bytes, file_size: int) -> bool:
-        expected = (np.prod(self._chunk_shape) * self.dtype.itemsize, file_size - _CHECKSUM.size)
-        return len(header) == _BLOSC_HEADER.size and _BLOSC_HEADER.unpack(header) == expected
+        expected = (math.prod(self._chunk_shape) * self.dtype.itemsize, file_size - _CHECKSUM.size)
+        return len(header) == _BLOSC_HEADER.size and _BLOSC_HEADER.unpack(header)[3::2] == expected
 
     def _fault(self, chunk: int, verdict: str) -> RecoverableError:
         return RecoverableError(
             f"Chunk {chunk} of column {self.path.name} ({self.file(chunk)}) {verdict} the stage that wrote it."
         )
+
+
+def _framed(values: np.ndarray, *, filled: float) -> list[np.ndarray]:
+    """The bytes of a Blosc frame, in parts. Beyond the share that is `filled`, the values are zeros."""
+    flat, count = values.reshape(-1), _SAMPLE_BYTES // values.itemsize
+    sample = flat[max(int(filled * len(flat)) - count, 0) // 2 :][:count]
+    if filled * len(_compressed(sample)) < _WORTH_COMPRESSING * sample.nbytes:
+        return [_compressed(flat)]
+    sizes = flat.nbytes, sample.nbytes, flat.nbytes + _BLOSC_HEADER.size
+    header = _BLOSC_HEADER.pack(_BLOSC_VERSIONS, _AS_IT_IS, flat.itemsize, *sizes)
+    return [np.frombuffer(header, np.uint8), flat.view(np.uint8)]
+
+
+def _compressed(values: np.ndarray) -> np.ndarray:
+    blosc.use_threads = False
+    return np.frombuffer(blosc.compress(values, b"lz4", _LEVEL, blosc.SHUFFLE), np.uint8)
+
+
+def _checksum(*parts: np.ndarray) -> bytes:
+    crc = 0
+    for part in map(np.ndarray.view, parts):
+        part.flags.writeable = False  # as the library demands
+        crc = google_crc32c.extend(crc, part)
+    return _CHECKSUM.pack(crc)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import xarray
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 
 import popengine as pe
 from popengine.catalogue.arrays import ChunkedArray
@@ -196,3 +198,17 @@ def test_other_folders_are_not_catalogues(tmp_path, text):
     (tmp_path / "zarr.json").write_text(text)
     with pytest.raises(pe.InputError, match="not a finished popengine catalogue"):
         pe.open_catalogue(tmp_path)
+
+
+@given(st.sampled_from(["float32", "int64", "uint8"]), st.integers(1, 40_000), st.integers(1, 30_000), st.booleans())
+def test_zarr_reads_chunks_whether_or_not_they_were_worth_compressing(new_path, dtype, rows, chunk_rows, random):
+    array = ChunkedArray(new_path(), np.dtype(dtype), (rows, 3), max(chunk_rows, rows // 3 + 1))
+    values = np.frombuffer(np.random.default_rng(0).bytes(rows * 24), dtype)[: rows * 3].reshape(-1, 3)
+    values = values if random else np.ones_like(values)
+    array.create(dimension="row", attributes={})
+    for chunk in range(array.chunk_count):
+        array.write(chunk, values[chunk * array.chunk_rows :][: array.chunk_rows])
+    assert zarr.open_array(array.path)[:].tobytes() == values.tobytes()
+    assert b"".join(array.read(chunk).tobytes() for chunk in range(array.chunk_count)) == values.tobytes()
+    if 100 < array.chunk_rows <= rows:
+        assert (array.file(0).stat().st_size == values[: array.chunk_rows].nbytes + 20) == random

@@ -37,13 +37,14 @@ def synthetic(
     box_size: Annotated[str, option("As in '800 Mpc'.", "LENGTH")],
     seed: Seed = 0,
     galaxies: Annotated[bool, Option("--galaxies", help="Add made-up galaxies, to train on.")] = False,
+    columns: Annotated[list[str] | None, option("To store besides position and id. By default, all.", "NAMES")] = None,
     chunk_rows: ChunkRows = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a synthetic stand-in for P-Millennium."""
     from popengine.pipeline.inputs import Input
 
-    box = {"box_size": box_size, "seed": seed, "galaxies": galaxies}
+    box = {"box_size": box_size, "seed": seed, "galaxies": galaxies, "columns": items(columns)}
     halos = Input.opened(settings_of("Data", synthetic=box, chunk_rows=chunk_rows))
     with cluster.started():
         show(halos.ingested(path, overwrite=overwrite))

@@ -13,6 +13,7 @@ from popengine.config.sections import (
     Label,
     Length,
     Locations,
+    Names,
     Section,
     Seed,
     Selection,
@@ -32,6 +33,7 @@ class Synthetic(Section):
     seed: Seed = 0
     galaxies: bool = False
     clusters: int = 0
+    columns: Names | None = None
     pair: bool = False  # as a training table: a DMO run and its twin, which the run then matches
 
     @property

@@ -25,5 +25,8 @@ class ParticleReader(FinderReader):
     def weighted(self, masses: np.ndarray) -> np.ndarray:
         return masses / self.share
 
+    def expected_rows(self, names: Collection[str]) -> float:
+        return super().expected_rows(names) * self.share
+
     def identity(self, names: Collection[str]) -> Any:
         return [super().identity(names), self.share, self._key if self.share < 1 else None]

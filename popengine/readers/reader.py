@@ -53,6 +53,9 @@ class Reader(ABC):
     in_memory = False
     """Blocks must be read in this process."""
 
+    in_curve_order = False
+    """Blocks hold no ids, are cheap to make twice, and are cells of the Hilbert curve, in its order."""
+
     is_one_table = True
     """Columns that nobody asked for are worth keeping."""
 
@@ -74,6 +77,15 @@ class Reader(ABC):
     @abstractmethod
     def locate(self, block: Any, row: int) -> str:
         """Where the user would find a block's row, as in "line 12 of halos.csv"."""
+
+    def rows_in(self, block: Any) -> int:
+        """Unless a reader says otherwise, a block is a slice of rows, or a tuple that ends in one."""
+        rows = block if isinstance(block, slice) else block[-1]
+        return rows.stop - rows.start
+
+    def expected_rows(self, names: Collection[str]) -> float:
+        """From metadata alone, so an estimate for some formats."""
+        return sum(map(self.rows_in, self.blocks(names)))
 
     def identity(self, names: Collection[str]) -> Any:
         """Something that changes whenever those columns do."""

@@ -14,7 +14,7 @@ from popengine.readers.finder import FinderReader, Offer, Request, is_nonzero, m
 from popengine.readers.numbered import WAY_OUT, check_alike, numbered
 from popengine.readers.reader import RawColumn
 from popengine.readers.text import Lines, blocks_of, locate_line, read_lines
-from popengine.readers.text_layout import Layout, head_lines, is_row
+from popengine.readers.text_layout import Layout, expected_lines, head_lines, is_row
 from popengine.simulation import Provenance, Simulation
 
 _NUMBER = r"\s*(\d+\.?\d*(?:e[-+]?\d+)?)"
@@ -107,6 +107,9 @@ class RockstarReader(FinderReader):
                     )
                 before += len(other)
             yield columns
+
+    def expected_rows(self, names: Collection[str]) -> float:
+        return expected_lines(self.files)
 
     def locate(self, block: Lines, row: int) -> str:
         return locate_line(block, row)

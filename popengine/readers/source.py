@@ -48,6 +48,9 @@ class Source:
     def identity(self) -> Any:
         return self.reader.identity(self._raw_names)
 
+    def expected_rows(self) -> int:
+        return round(self.reader.expected_rows(self._raw_names))
+
     def working_in(self, folder: Path, ranges: Ranges) -> "Source":
         """The source, told that workers share this folder and that rows outside `ranges` will not be kept."""
         return self

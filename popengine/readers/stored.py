@@ -28,6 +28,9 @@ class CatalogueReader(Reader):
     def read(self, block: int, names: Collection[str]) -> dict[str, np.ndarray]:
         return {name: self.catalogue.read(name, block) for name in names}
 
+    def rows_in(self, block: int) -> int:
+        return self.catalogue.rows_in(block)
+
     def locate(self, block: int, row: int) -> str:
         return f"row {self.catalogue.header.chunk_slice(block).start + row} of {self.label}"
 

@@ -19,6 +19,7 @@ from popengine.readers.text_layout import (
     NOT_A_ROW,
     NUMBER,
     Layout,
+    expected_lines,
     find_layout,
     head_lines,
     is_gzipped,
@@ -74,6 +75,9 @@ class TextReader(Reader):
 
     def stream(self, block: Lines, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
         return read_lines(block, names)
+
+    def expected_rows(self, names: Collection[str]) -> float:
+        return expected_lines(self.files)
 
     def locate(self, block: Lines, row: int) -> str:
         return locate_line(block, row)

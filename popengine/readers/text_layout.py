@@ -4,7 +4,7 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,6 +53,15 @@ def head_lines(path: Path) -> list[bytes]:
     if not any(line.strip() for line in lines):
         raise InputError(f"{path} is empty, or its first line is over the limit of {HEAD_BYTES:,} bytes.")
     return lines
+
+
+def expected_lines(files: Sequence[Path]) -> float:
+    """From the files' sizes, and the lines in the start of the largest."""
+    largest = max(files, key=lambda file: file.stat().st_size)
+    with opened_text(largest) as file:
+        lines = file.read(HEAD_BYTES).count(b"\n")
+        consumed = getattr(file, "fileobj", file).tell()  # of the file as it is stored
+    return lines / max(consumed, 1) * sum(file.stat().st_size for file in files)
 
 
 def split(line: bytes, separator: str) -> list[str]:

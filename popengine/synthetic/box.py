@@ -1,7 +1,7 @@
 """A synthetic box, as a source that makes its blocks instead of reading them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,16 @@ import numpy as np
 from popengine.catalogue.index import cell_places
 from popengine.catalogue.reading import Catalogue
 from popengine.columns import PAPER_FEATURES, PAPER_TARGETS, STANDARD
-from popengine.errors import InputError, checked_seed, whole_number
+from popengine.errors import InputError, checked_seed, one_of, whole_number
 from popengine.files import PathLike
 from popengine.kernels.tree import BOX
 from popengine.readers.reader import RawColumn, Reader
 from popengine.simulation import Cosmology, Provenance, Simulation
 from popengine.synthetic.galaxies import draw_galaxies
-from popengine.synthetic.hosts import draw_hosts
-from popengine.synthetic.subhalos import LEAST_MASS, fill_hosts
+from popengine.synthetic.hosts import NUMBER_DENSITY, draw_hosts
+from popengine.synthetic.subhalos import LEAST_MASS, Tile, draw_centrals, fill_hosts
 from popengine.transfer.ingestion import DEFAULT_CHUNK_ROWS, ingest
-from popengine.units import to_length
+from popengine.units import as_sequence, to_length
 
 _ALGORITHM = 2
 _TILE = 160.0  # Mpc at most. Tiles depend on the box alone, and each has its own random stream.
@@ -35,7 +35,15 @@ class SyntheticReader(Reader):
 
     label = "the synthetic box"
 
-    def __init__(self, box_size: Any, *, seed: int = 0, galaxies: bool = False, clusters: int = 0) -> None:
+    def __init__(
+        self,
+        box_size: Any,
+        *,
+        seed: int = 0,
+        galaxies: bool = False,
+        clusters: int = 0,
+        columns: Sequence[str] | None = None,
+    ) -> None:
         self._size, self._seed = to_length(box_size, _PLANCK, name="box_size"), checked_seed(seed)
         if not _BOX_SIZES[0] <= self._size <= _BOX_SIZES[1]:
             limits = " to ".join(f"{size:,g}" for size in _BOX_SIZES)
@@ -48,6 +56,9 @@ class SyntheticReader(Reader):
             *(name for name in PAPER_FEATURES if name != "speed"),
             *PAPER_TARGETS * galaxies,
         ]
+        if columns is not None:
+            names = ["position", *(one_of(name, names, name="columns") for name in as_sequence(columns))]
+        self.in_curve_order = not self._clusters
         self.columns = {
             name: RawColumn(np.dtype(column.dtype or np.float32), (3,) * bool(column.width), column.unit)
             for name in names
@@ -60,16 +71,25 @@ class SyntheticReader(Reader):
         return range(8**self._level + self._clusters)
 
     def read(self, block: int, names: Collection[str]) -> dict[str, np.ndarray]:
-        rng, side, tile = np.random.default_rng([self._seed, block]), self._size / 2**self._level, None
-        if block < 8**self._level:
-            corner = side * cell_places(self._level)[block]
-            position, mass = draw_hosts(rng, corner, side, self._size, self._seed)
-            margin = self._size / BOX  # or rounding to a stored position could leave the tile
-            tile = (corner + margin, corner + side - margin) if self._level else None
-        else:
-            position, mass = rng.random((1, 3)) * self._size, 10 ** rng.uniform(13, 15.5, 1)
+        rng, position, mass, tile = self._hosts(block)
         subhalos = fill_hosts(rng, position, mass, self._size, tile)
         return subhalos.columns | (draw_galaxies(rng, subhalos) if self._galaxies else {})
+
+    def rows_in(self, block: int) -> int:
+        rng, _, mass, _ = self._hosts(block)
+        return len(mass) + int(draw_centrals(rng, mass)[2].sum())
+
+    def expected_rows(self, names: Collection[str]) -> float:
+        return NUMBER_DENSITY * self._size**3
+
+    def _hosts(self, block: int) -> tuple[np.random.Generator, np.ndarray, np.ndarray, Tile | None]:
+        rng, side = np.random.default_rng([self._seed, block]), self._size / 2**self._level
+        if block >= 8**self._level:
+            return rng, rng.random((1, 3)) * self._size, 10 ** rng.uniform(13, 15.5, 1), None
+        corner = side * cell_places(self._level)[block]
+        margin = self._size / BOX  # or rounding to a stored position could leave the tile
+        tile = (corner + margin, corner + side - margin) if self._level else None
+        return rng, *draw_hosts(rng, corner, side, self._size, self._seed), tile
 
     def locate(self, block: int, row: int) -> str:
         return f"row {row} of synthetic tile {block}"
@@ -84,6 +104,7 @@ def synthetic_box(
     box_size: Any,
     seed: int = 0,
     galaxies: bool = False,
+    columns: Sequence[str] | None = None,
     chunk_rows: int = DEFAULT_CHUNK_ROWS,
     overwrite: bool = False,
 ) -> Catalogue:
@@ -99,8 +120,10 @@ def synthetic_box(
         The haloes depend on this and `box_size` alone.
     galaxies
         Whether to add the six made-up galaxy properties that `synthetic_training_table` has.
+    columns
+        Those to store besides `position` and `id`. By default, all.
     chunk_rows, overwrite
         As for `ingest`.
     """
-    reader = SyntheticReader(box_size, seed=seed, galaxies=galaxies)
+    reader = SyntheticReader(box_size, seed=seed, galaxies=galaxies, columns=columns)
     return ingest(reader, path, chunk_rows=chunk_rows, overwrite=overwrite)

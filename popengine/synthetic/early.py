@@ -77,6 +77,9 @@ class EarlyReader(Reader):
         }
         return columns | (self._draw_gas(rng, columns) if self._gas else {})
 
+    def expected_rows(self, names: Collection[str]) -> float:
+        return float(self._number_above[0]) * self._size**3
+
     def locate(self, block: int, row: int) -> str:
         return f"row {row} of synthetic tile {block}"
 
@@ -91,15 +94,19 @@ class EarlyReader(Reader):
         field = next(field for spacing, field, _ in octaves if spacing == _BUBBLE)
         return (8.5 + (field - field.mean()) / field.std()).astype(np.float32)
 
+    @property
+    def _number_above(self) -> np.ndarray:
+        """Per Mpc^3 above each mass: a power law with a cut-off that rises as the box ages."""
+        cutoff = 1e10 * 10 ** (-0.3 * (self._redshift - 6))
+        return 850 * (10**_LOG_MASS / _LEAST_MASS) ** -0.9 * np.exp(-((10**_LOG_MASS / cutoff) ** 0.35))
+
     def _draw_halos(self, rng: np.random.Generator, block: int) -> tuple[np.ndarray, np.ndarray]:
         side = self._size / self._tiles
         corner, cells = side * np.array(np.unravel_index(block, (self._tiles,) * 3)), round(side / _CELL)
         axes = [(start + (np.arange(cells) + 0.5) * side / cells) * _SHRINKAGE for start in corner]
         *_, (_, field, variance) = octave_sums(axes, self._size * _SHRINKAGE, self._seed)
         density = np.exp(field.ravel() - variance / 2)
-        # Per Mpc^3 above each mass: a power law with a cut-off that rises as the box ages.
-        cutoff = 1e10 * 10 ** (-0.3 * (self._redshift - 6))
-        above = 850 * (10**_LOG_MASS / _LEAST_MASS) ** -0.9 * np.exp(-((10**_LOG_MASS / cutoff) ** 0.35))
+        above = self._number_above
         count = rng.poisson(above[0] * side**3 * density.mean())
         cell = np.unravel_index(rng.choice(len(density), count, p=density / density.sum()), field.shape)
         position = corner + (np.column_stack(cell) + rng.random((count, 3))) * side / cells

@@ -28,13 +28,18 @@ def r200c(mass: np.ndarray) -> np.ndarray:
     return np.cbrt(mass / (4 / 3 * np.pi * 200 * _CRITICAL_DENSITY))
 
 
+def draw_centrals(rng: np.random.Generator, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each host's M200c, velocity and number of satellites."""
+    m200c = mass * 10 ** rng.normal(-0.02, 0.03, len(mass))
+    return m200c, rng.normal(0, 300, (len(mass), 3)), rng.poisson(mean_satellites(mass))
+
+
 def fill_hosts(
     rng: np.random.Generator, position: np.ndarray, mass: np.ndarray, box_size: float, tile: Tile | None
 ) -> Subhalos:
     """A central for each host, and then the satellites. One that would leave the `tile` is mirrored in its host."""
-    m200c = mass * 10 ** rng.normal(-0.02, 0.03, len(mass))
-    velocity = rng.normal(0, 300, (len(mass), 3))
-    host = np.repeat(np.arange(len(mass)), rng.poisson(mean_satellites(mass)))
+    m200c, velocity, satellites = draw_centrals(rng, mass)
+    host = np.repeat(np.arange(len(mass)), satellites)
     count = len(host)
 
     rank = rng.uniform(_MOST_OF_HOST**-_SLOPE, (mass[host] / LEAST_MASS) ** _SLOPE)

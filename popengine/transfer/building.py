@@ -2,40 +2,46 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from popengine.catalogue.header import MAX_CHUNKS, Header, StoredColumn
-from popengine.catalogue.index import cells_of, index_level
+from popengine.catalogue.index import index_level
 from popengine.catalogue.reading import Catalogue, open_catalogue
 from popengine.catalogue.staging import Output
 from popengine.columns import STANDARD
 from popengine.errors import InputError
+from popengine.execution.chunks import TASK_ROWS
 from popengine.execution.graph import map_tasks
+from popengine.execution.scheduler import check_workers
 from popengine.files import absolute
 from popengine.kernels.curve import hilbert_keys
-from popengine.kernels.vectors import taken
 from popengine.readers.source import Source, column_of
 from popengine.selection import intersection, selected
 from popengine.simulation import Ranges
 from popengine.transfer.census import Census, account_of, census_of, check_one_snapshot
+from popengine.transfer.chunk_writing import chunk_groups, write_chunks
 from popengine.transfer.identifiers import IdRun, refuse_repeats, spill_ids
 from popengine.transfer.passes import rows_per_task, run_pass
 from popengine.transfer.positions import check_fills_box, checked_points
 from popengine.transfer.sorting import PAGE_ROWS, Pages, Run, Window, sort_order, spill
 
 DEFAULT_CHUNK_ROWS = 2**20
-_LEAST_MERGES = 32  # tasks, where there are that many chunks
+_COUNTED_AT_ONCE = 16  # blocks
 
 
 def build(source: Source, ranges: Ranges, chunk_rows: int, output: Output) -> Catalogue:
     """The source's rows within `ranges`, doing only what an earlier attempt has not."""
     if not output.is_done():
-        with output.staged(inputs=map(absolute, source.reader.files), resume=True):
-            output.publish(_sort(source.working_in(output.scratch, ranges), ranges, chunk_rows, output))
+        inputs = list(map(absolute, source.reader.files))
+        with output.staged(inputs=inputs, resume=True):
+            check_workers([*inputs[:1], output.folder])
+            if source.reader.in_curve_order and not ranges:
+                output.publish(_write_in_order(source, chunk_rows, output))
+            else:
+                output.publish(_sort(source.working_in(output.scratch, ranges), ranges, chunk_rows, output))
     return open_catalogue(output.path)
 
 
@@ -59,15 +65,9 @@ def _sort(source: Source, ranges: Ranges, chunk_rows: int, output: Output) -> He
     refuse_repeats([piece.ids for piece in spilled if piece.ids], source, blocks, output.scratch)
     check_fills_box([piece.extent for piece in spilled], sum(p.rows_in_extent for p in spilled), source.simulation)
     header = _header(source, ranges, sum(piece.run.rows for piece in spilled), chunk_rows, output)
-    header.create_arrays(output.folder)
-
-    cell_rows = np.zeros(8**header.index_level + 1, np.int64)
-    if header.rows:
-        rows_read = np.array([sum(piece.census.read for piece in pieces) for pieces in by_block], np.int64)
-        id_offsets = np.repeat(rows_read.cumsum() - rows_read, list(map(len, by_block))) * ("id" not in source.fields)
-        for *_, first_cell, counts in _merge(spilled, id_offsets, header, output):
-            cell_rows[1 + first_cell :][: len(counts)] += counts
-    header.index_array(output.folder).write(0, cell_rows.cumsum())
+    rows_read = np.array([sum(piece.census.read for piece in pieces) for pieces in by_block], np.int64)
+    id_offsets = np.repeat(rows_read.cumsum() - rows_read, list(map(len, by_block))) * ("id" not in source.fields)
+    _merge(spilled, id_offsets, header, output)
     return header.replace(ingested=account_of(censuses, source, header.rows))
 
 
@@ -114,45 +114,46 @@ def _spill_block(source: Source, ranges: Ranges, folder: Path, task: tuple[int, 
     return spilled
 
 
-def _merge(spilled: Sequence[_Spilled], id_offsets: np.ndarray, header: Header, output: Output) -> list[Any]:
-    runs, count = [piece.run for piece in spilled], header.chunk_count
-    page_ids = [piece.page_ids + offset for piece, offset in zip(spilled, id_offsets, strict=True)]
-    pages = Pages(runs, [piece.page_keys for piece in spilled], page_ids)
-    size = max(1, min(rows_per_task(len(runs)) // header.chunk_rows, count // _LEAST_MERGES))
-    tasks = [
-        (chunks, pages.window(header.chunk_slice(chunks[0]).start, header.chunk_slice(chunks[-1]).stop))
-        for chunks in (range(count)[first : first + size] for first in range(0, count, size))
-    ]
-    arrays = [header.array(output.folder, name) for name in header.columns]
-    return map_tasks(
-        _Merge(runs, id_offsets, header, output.folder),
-        tasks,
-        name="sort",
-        kept=output.scratch / "receipts",
-        still_good=lambda done: all(array.has(chunk) for array in arrays for chunk in range(*done[:2])),
-    )
+def _merge(spilled: Sequence[_Spilled], id_offsets: np.ndarray, header: Header, output: Output) -> None:
+    runs, tasks = [piece.run for piece in spilled], []
+    if header.rows:
+        page_ids = [piece.page_ids + offset for piece, offset in zip(spilled, id_offsets, strict=True)]
+        pages = Pages(runs, [piece.page_keys for piece in spilled], page_ids)
+        tasks = [(chunks, pages.window(*rows)) for chunks, *rows in chunk_groups(header, rows_per_task(len(runs)))]
+    write_chunks(header, output, functools.partial(_from_runs, runs, id_offsets), tasks)
 
 
-@dataclass(frozen=True)
-class _Merge:
-    runs: Sequence[Run]
-    id_offsets: np.ndarray
-    header: Header
-    folder: Path
+def _from_runs(runs: Sequence[Run], id_offsets: np.ndarray, window: Window) -> tuple[Any, int]:
+    def read(name: str) -> np.ndarray:
+        values = window.read(runs, name)
+        return values + np.repeat(id_offsets, window.stops - window.starts) if name == "id" else values
 
-    def __call__(self, task: tuple[range, Window]) -> tuple[int, int, int, np.ndarray]:
-        """Write some consecutive chunks. Returns their range, their first cell, and their rows in each from there."""
-        chunks, window = task
-        header = self.header
-        ids = window.read(self.runs, "id") + np.repeat(self.id_offsets, window.stops - window.starts)
-        points = window.read(self.runs, "position")
-        keys = hilbert_keys(points)
-        rows = header.chunk_slice(chunks[-1]).stop - header.chunk_slice(chunks[0]).start
-        order = sort_order(keys, ids)[window.skip :][:rows]
-        for name in header.columns:
-            values = ids if name == "id" else points if name == "position" else window.read(self.runs, name)
-            for place, chunk in enumerate(chunks):
-                wanted = order[place * header.chunk_rows :][: header.chunk_rows]
-                header.array(self.folder, name).write(chunk, taken(values, wanted))
-        cells = cells_of(keys[order], header.index_level)
-        return chunks.start, chunks.stop, int(cells[0]), np.bincount(cells - cells[0])
+    return read, window.skip
+
+
+def _write_in_order(source: Source, chunk_rows: int, output: Output) -> Header:
+    """Blocks that are counted first can be made again by the tasks that write them, so nothing is spilled."""
+    blocks = source.blocks()
+    groups = [blocks[first : first + _COUNTED_AT_ONCE] for first in range(0, len(blocks), _COUNTED_AT_ONCE)]
+    counts = map_tasks(functools.partial(_count, source), groups, name="count", kept=output.scratch / "receipts")
+    firsts = np.concatenate([[0], *counts]).cumsum()
+    header, tasks = _header(source, {}, int(firsts[-1]), chunk_rows, output), []
+    for chunks, start, stop in chunk_groups(header, TASK_ROWS):
+        first, last = np.searchsorted(firsts, [start, stop - 1], side="right") - 1
+        tasks.append((chunks, (blocks[first : last + 1], firsts[first], start)))
+    write_chunks(header, output, functools.partial(_from_blocks, source), tasks)
+    return header
+
+
+def _count(source: Source, blocks: Sequence[Any]) -> list[int]:
+    return list(map(source.reader.rows_in, blocks))
+
+
+def _from_blocks(source: Source, task: tuple[Sequence[Any], int, int]) -> tuple[Any, int]:
+    blocks, first_row, start = task
+    pieces = []
+    for block in blocks:
+        for piece, columns in source.pieces(block):
+            pieces.append(columns | {"position": checked_points(columns["position"], source, piece)[0]})
+    ids = first_row + np.arange(sum(len(piece["position"]) for piece in pieces))
+    return lambda name: ids if name == "id" else np.concatenate([own[name] for own in pieces]), start - first_row

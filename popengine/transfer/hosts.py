@@ -48,6 +48,10 @@ def with_hosts(source: Source) -> Source:
     return _Joined(source.reader, fields | added | fields, source.simulation, source)
 
 
+def is_joined(source: Source) -> bool:
+    return isinstance(source, _Joined)
+
+
 class _Split(NamedTuple):
     """What is spilled of one piece."""
 

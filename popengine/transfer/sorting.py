@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popengine.catalogue.stopwatch import timing
 from popengine.files import atomic
 from popengine.kernels.vectors import taken
 
@@ -24,6 +25,7 @@ class Run(NamedTuple):
     rows: int
     layout: dict[str, tuple[int, np.dtype]]  # a column's first byte, and the type of one row
 
+    @timing("reading")
     def read(self, name: str, start: int, into: np.ndarray) -> None:
         offset, dtype = self.layout[name]
         with self.path.open("rb") as file:
@@ -47,7 +49,8 @@ def spill(path: Path, columns: Mapping[str, np.ndarray], order: np.ndarray | Non
         for name, values in columns.items():
             ordered = values if order is None else taken(values, order)
             layout[name] = (file.tell(), np.dtype((values.dtype, values.shape[1:])))
-            file.write(ordered.reshape(-1).view(np.uint8).data)
+            with timing("writing"):
+                file.write(ordered.reshape(-1).view(np.uint8).data)
     return Run(path, len(ordered), layout)
 
 

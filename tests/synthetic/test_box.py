@@ -6,6 +6,7 @@ from scipy.spatial import cKDTree
 
 import popengine as pe
 from popengine.synthetic import field
+from popengine.synthetic.box import SyntheticReader
 from popengine.synthetic.subhalos import HOST_EXTENT, r200c
 from tests.twins import assert_same_rows
 
@@ -75,3 +76,16 @@ def test_once_populated_its_wp_is_within_a_factor_of_two_of_the_papers(large, da
 def test_a_size_past_the_limits_is_refused(new_path, box_size):
     with pytest.raises(pe.InputError, match="from 10 to 10,000 Mpc"):
         pe.synthetic_box(new_path(), box_size=box_size)
+
+
+@pytest.mark.parametrize(("box_size", "chunk_rows"), [(30, 700), (165, 9000)])
+def test_a_box_written_in_order_is_the_one_that_the_sort_gives(tmp_path, monkeypatch, box_size, chunk_rows):
+    options = {"box_size": box_size, "chunk_rows": chunk_rows, "columns": ["mass", "vmax"]}
+    by_sorting = pe.ingest(
+        SyntheticReader(box_size, columns=["mass", "vmax"]), tmp_path / "a", where={"mass": (0, None)}
+    )
+    monkeypatch.setattr("popengine.transfer.building.spill", None)
+    in_order = pe.synthetic_box(tmp_path / "b", **options)
+    assert set(in_order) == {"id", "position", "mass", "vmax"}
+    assert_same_rows(in_order, by_sorting)
+    np.testing.assert_array_equal(in_order.read_index().first_row, by_sorting.read_index().first_row)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from popengine.environment.reionization import reionize
     from popengine.environment.tides import tidal_forces
     from popengine.errors import InputError
+    from popengine.execution.verification import verify
     from popengine.matching.twins import match
     from popengine.models.file import load_model
     from popengine.models.model import Model
@@ -73,6 +74,7 @@ _HOMES = {
     "tidal_forces": "environment.tides",
     "train": "training.fitting",
     "train_baryons": "training.baryons",
+    "verify": "execution.verification",
     "wp": "statistics.clustering",
     "xi": "statistics.clustering",
 }
@@ -110,6 +112,7 @@ __all__ = [
     "tidal_forces",
     "train",
     "train_baryons",
+    "verify",
     "wp",
     "xi",
 ]

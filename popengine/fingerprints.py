@@ -12,9 +12,10 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=_describe).encode()).hexdigest()[:32]
 
 
-def _describe(array: np.ndarray) -> list[Any]:
+def _describe(values: Any) -> list[Any]:
+    array, unit = np.asarray(values), [str(values.unit)] if hasattr(values, "unit") else []
     contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    return [array.dtype.str, array.shape, hashlib.sha256(contents.data).hexdigest()]
+    return [array.dtype.str, array.shape, hashlib.sha256(contents.data).hexdigest(), *unit]
 
 
 def random_key(*purpose: Any) -> int:

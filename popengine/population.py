@@ -16,7 +16,7 @@ from popengine.catalogue.staging import Output
 from popengine.columns import STANDARD
 from popengine.errors import checked_seed
 from popengine.execution.chunks import Made, derive
-from popengine.execution.graph import shares_memory
+from popengine.execution.scheduler import shares_memory
 from popengine.files import PathLike, absolute
 from popengine.models.baryons import BaryonNetwork
 from popengine.models.compatibility import Allowances, compare, warn_of_offsets
@@ -25,6 +25,7 @@ from popengine.models.coverage import CONTEXT
 from popengine.models.file import load_model
 from popengine.models.model import Model
 from popengine.selection import selected
+from popengine.simulation import least_of
 
 logger = logging.getLogger(__name__)
 
@@ -142,7 +143,7 @@ def _floors(halos: Catalogue, model: Model, allowances: Allowances) -> tuple[flo
         return 0, 0
     scale, provenance = allowances.rescale.get("mass", 1), halos.provenance
     resolved = scale * LEAST_PARTICLES * (provenance.particle_mass or 0) * model.needs_resolved_halos
-    catalogues, models = (ranges.get("mass", (None, None))[0] or 0 for ranges in (provenance.cut, model.where))
+    catalogues, models = (least_of(ranges, "mass") for ranges in (provenance.cut, model.where))
     return resolved, max(resolved, scale * catalogues, models)
 
 

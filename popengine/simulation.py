@@ -12,6 +12,11 @@ from popengine.errors import InputError, choices
 Ranges = dict[str, tuple[float | None, float | None]]
 
 
+def least_of(ranges: Ranges, name: str) -> float:
+    """A column's lower bound; 0 if it has none."""
+    return ranges.get(name, (None, None))[0] or 0
+
+
 class Record(BaseModel):
     """Plain, validated and unchanging data that can be written as JSON."""
 
@@ -48,7 +53,7 @@ class DensityTracers(Record):
 
     def __str__(self) -> str:
         what = "the haloes" if self.kind == "self" else "a second catalogue"
-        least = self.cut.get("mass", (None, None))[0] or self.least_mass
+        least = least_of(self.cut, "mass") or self.least_mass
         return f"{what} from {least:.3g} Msun" if least else what
 
 

@@ -68,7 +68,7 @@ class ChunkedArray:
             whole[: len(values)] = values
         parts = _framed(whole, filled=len(values) / len(whole))
         with atomic(self.file(chunk)) as temporary, temporary.open("wb") as file:
-            file.writelines([*parts, _checksum(*parts)])
+            file.writelines([*(part.data for part in parts), _checksum(*parts)])
 
     @timing("reading")
     def read(self, chunk: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from popengine.catalogue.header import Header, read_attributes, read_header
 from popengine.catalogue.index import CellIndex
 from popengine.catalogue.staging import unfinished_beside
 from popengine.columns import DERIVED, STANDARD, Column, derivable
-from popengine.errors import InputError, listed, require_columns
+from popengine.errors import InputError, RecoverableError, listed, require_columns
 from popengine.files import PathLike, absolute
 from popengine.kernels.tree import BOX
 from popengine.simulation import Cosmology, Provenance
@@ -158,7 +158,7 @@ class Catalogue:
 
     def _check_unchanged(self) -> None:
         if (read_attributes(self.path) or {}).get("fingerprint") != self.fingerprint:
-            raise InputError(f"{self.path} was replaced or removed after it was opened. Open it again.")
+            raise RecoverableError(f"{self.path} was replaced or removed after it was opened. Open it again.")
 
 
 def _read_block(catalogue: Catalogue, name: str, block_id: Any = None) -> np.ndarray:

@@ -44,7 +44,7 @@ def edges(text: str) -> Any:
 
 def settings_of(section: str, **options: Any) -> Any:
     """The config's section of that name, from the options that were given."""
-    from popengine.config import cluster, data, run, sections, statistics
+    from popengine.config import cluster, data, reionization, run, sections, statistics
 
-    kind = (vars(cluster) | vars(data) | vars(statistics) | vars(run))[section]
+    kind = (vars(cluster) | vars(data) | vars(reionization) | vars(statistics) | vars(run))[section]
     return sections.validated(kind, {key: value for key, value in options.items() if value is not None})

@@ -1,7 +1,7 @@
 """Commands for baryon fractions during reionization. `populate` applies the network."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -72,7 +72,7 @@ def reionize(
 ) -> None:
     """Add an approximate ionised fraction and temperature."""
     options = {"dataset": dataset, "temperature": temperature, "shielded_fraction": shielded_fraction}
-    catalogue, settings = pe.open_catalogue(halos), _settings_of("Prescription", redshift=redshift, **options)
+    catalogue, settings = pe.open_catalogue(halos), settings_of("Prescription", redshift=redshift, **options)
     with cluster.started():
         show(pe.reionize(catalogue, path, overwrite=overwrite, **dict(settings)))
 
@@ -103,7 +103,7 @@ def train_baryons(
     described = parsed(columns=columns, units=units, cosmology=cosmology)
     data = [{"source": table, "format": format, **described} for table in tables]
     options = {"optimiser": optimiser, "hidden": hidden, "steps": steps, "cosmic_mean": cosmic_mean, "seed": seed}
-    settings = _settings_of("TrainBaryons", tables=data, evaluate=evaluate, **options, **parsed(where=where))
+    settings = settings_of("TrainBaryons", tables=data, evaluate=evaluate, **options, **parsed(where=where))
     figure = path.with_name(f"{path.name}.png")
     refuse_foreign(path, is_model_file)
     check_figure(figure)
@@ -124,7 +124,7 @@ def tidal_distribution(
     cluster: ClusterOptions, halos: Store, where: Where = None, all_distinct: AllDistinct = False, output: Output = None
 ) -> None:
     """Measure the distribution of tidal forces, and fit two Gaussians."""
-    settings = _settings_of("CharacteristicMass", **parsed(where=where))
+    settings = settings_of("CharacteristicMass", **parsed(where=where))
     options = {"where": settings.where, "all_distinct": all_distinct}
     meta = measure(cluster, pe.tidal_distribution, pe.open_catalogue(halos), options, output).meta
     terminal.say(f"The upper peak is at a tidal force of {meta['peak']:.4g}." if meta["peak"] else "Too few for a fit.")
@@ -159,14 +159,7 @@ def characteristic_mass(
     """Fit the mass at which haloes keep half of their baryons."""
     options = {"alpha": alpha, "fit_all": fit_all, "all_distinct": all_distinct, **parsed(where=where)}
     catalogues = list(map(pe.open_catalogue, snapshots))
-    measure(cluster, pe.characteristic_masses, catalogues, dict(_settings_of("CharacteristicMass", **options)), output)
-
-
-def _settings_of(section: str, **options: Any) -> Any:
-    from popengine.config import reionization, sections
-
-    given = {key: value for key, value in options.items() if value is not None}
-    return sections.validated(getattr(reionization, section), given)
+    measure(cluster, pe.characteristic_masses, catalogues, dict(settings_of("CharacteristicMass", **options)), output)
 
 
 COMMANDS = [

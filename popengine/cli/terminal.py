@@ -2,7 +2,7 @@
 
 import logging
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,6 +33,12 @@ def show_lines(lines: Mapping[str, str]) -> None:
     for line in lines.items():
         grid.add_row(*line)
     _OUTPUT.print(grid)
+
+
+def show_table(names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]
+    for first, *rest in [names, *rows]:
+        say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
 
 
 class _LogHandler(logging.Handler):

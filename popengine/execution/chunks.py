@@ -24,9 +24,13 @@ TASK_ROWS = 2**22
 _TASKS_PER_THREAD = 8  # enough that the last to finish keeps nobody waiting long
 
 
+def chunks_per_task(count: int, chunk_rows: int, most_rows: int, threads: int) -> int:
+    return max(1, min(most_rows // chunk_rows, count // (_TASKS_PER_THREAD * threads)))
+
+
 def spans(chunks: Sequence[int], chunk_rows: int, *, most_rows: int = TASK_ROWS) -> list[range]:
     """Ascending chunk numbers, grouped into the consecutive ones that each task takes."""
-    size = max(1, min(most_rows // chunk_rows, len(chunks) // (_TASKS_PER_THREAD * thread_count())))
+    size = chunks_per_task(len(chunks), chunk_rows, most_rows, thread_count())
     groups: list[range] = []
     for chunk in chunks:
         extends = groups and groups[-1].stop == chunk and len(groups[-1]) < size

@@ -13,24 +13,29 @@ from typing import Any
 import numpy as np
 
 from popengine.execution.progress import holding
-from popengine.files import atomic
+from popengine.files import atomic, make_folder
+from popengine.fingerprints import fingerprint
 
 _ARRAY = "__array__"
 _working_folder: ContextVar[Path | None] = ContextVar("working_folder", default=None)
 
 
 def working_in(folder: Path) -> AbstractContextManager[Path]:
-    """Lend a folder that all workers see to a step that has no path of its own. It must be that one step's alone."""
+    """Lend a folder that all workers see to steps that have no path of their own."""
     return holding(_working_folder, folder)
 
 
-def working_folder() -> Path | None:
-    return _working_folder.get()
+def working_folder(recipe: Any) -> Path | None:
+    """One for this recipe alone, if a folder has been lent."""
+    if not (lent := _working_folder.get()):
+        return None
+    make_folder(folder := lent / fingerprint(recipe))
+    return folder
 
 
-def remembered(name: str, compute: Callable[[], Any]) -> Any:
-    """The value from this step's first attempt, if it has a working folder."""
-    if not (folder := working_folder()):
+def remembered(folder: Path | None, name: str, compute: Callable[[], Any]) -> Any:
+    """The value from the first attempt."""
+    if not folder:
         return compute()
     try:
         return Receipts(folder).get(name)

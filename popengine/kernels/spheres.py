@@ -1,13 +1,11 @@
 """Sums of weights within spheres of several radii."""
 
-from typing import Any
-
 import numpy as np
 
-from popengine.kernels.compiler import helper, kernel
+from popengine.kernels.compiler import kernel
 from popengine.kernels.curve import hilbert_keys
 from popengine.kernels.lanes import WIDTH, any_lane, broadcast, full, load, padded, store, where
-from popengine.kernels.tree import MAX_DEPTH, Tree, build_tree, gap_bounds, squared_gap, squared_limits
+from popengine.kernels.tree import MAX_DEPTH, Tree, build_tree, node_bounds, squared_distance, squared_limits
 
 MAX_RADII = 32  # a walk keeps one bit for each
 _LEAF_SIZE = 48  # a tracer costs a few cycles and a node some tens, so leaves are large
@@ -66,7 +64,7 @@ def _walk(
         while depth:
             depth -= 1
             node, unsettled = stack[depth, 0], stack[depth, 1]
-            near, far = _node_bounds(x, y, z, centre, half_width, 3 * node)
+            near, far = node_bounds(x, y, z, centre, half_width, 3 * node)
             for radius in range(len(limits) - 1, -1, -1):
                 touched, held = near < broadcast(limits, radius), far < broadcast(limits, radius)
                 if not any_lane(touched):
@@ -85,7 +83,7 @@ def _walk(
                 continue
             start, size = rows[node, 0], rows[node, 1] - rows[node, 0]
             for row in range(size):
-                store(distances, row * WIDTH, _squared_distance(x, y, z, tracers, 3 * (start + row)))
+                store(distances, row * WIDTH, squared_distance(x, y, z, tracers, 3 * (start + row)))
             for radius in range(len(limits)):
                 if unsettled >> radius & 1:
                     limit, total = broadcast(limits, radius), full(np.int64(0))
@@ -93,17 +91,3 @@ def _walk(
                         inside = load(distances, row * WIDTH) < limit
                         total = where(inside, total + broadcast(weights, start + row), total)
                     store(sums, radius * count + first, load(sums, radius * count + first) + total)
-
-
-@helper
-def _node_bounds(x: Any, y: Any, z: Any, centre: np.ndarray, half_width: np.ndarray, at: int) -> Any:
-    near_x, far_x = gap_bounds(x, broadcast(centre, at), broadcast(half_width, at))
-    near_y, far_y = gap_bounds(y, broadcast(centre, at + 1), broadcast(half_width, at + 1))
-    near_z, far_z = gap_bounds(z, broadcast(centre, at + 2), broadcast(half_width, at + 2))
-    return near_x + near_y + near_z, far_x + far_y + far_z
-
-
-@helper
-def _squared_distance(x: Any, y: Any, z: Any, points: np.ndarray, at: int) -> Any:
-    across = squared_gap(x, broadcast(points, at)) + squared_gap(y, broadcast(points, at + 1))
-    return across + squared_gap(z, broadcast(points, at + 2))

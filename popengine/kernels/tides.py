@@ -7,8 +7,7 @@ import numpy as np
 from popengine.kernels.compiler import helper, kernel
 from popengine.kernels.curve import hilbert_keys
 from popengine.kernels.lanes import WIDTH, any_lane, broadcast, first_lane, full, load, padded, store, where
-from popengine.kernels.spheres import _node_bounds, _squared_distance
-from popengine.kernels.tree import BOX, MAX_DEPTH, Tree, build_tree
+from popengine.kernels.tree import BOX, MAX_DEPTH, Tree, build_tree, node_bounds, squared_distance
 
 _LEAF_SIZE = 24
 
@@ -102,7 +101,7 @@ def _walk(
                 depth += 2
                 continue
             for row in range(rows[node, 0], rows[node, 1]):
-                weight, squared = broadcast(weights, row), _squared_distance(x, y, z, points, 3 * row)
+                weight, squared = broadcast(weights, row), squared_distance(x, y, z, points, 3 * row)
                 counts = (weight >= own) & (full(np.float32(0)) < squared)
                 best = where(counts, max(best, weight / squared), best)
         store(pulls, first, best)
@@ -110,5 +109,5 @@ def _walk(
 
 @helper
 def _bound(x: Any, y: Any, z: Any, tree: Tree, heaviest: np.ndarray, node: int) -> Any:
-    near, _ = _node_bounds(x, y, z, tree.centre, tree.half_width, 3 * node)
+    near, _ = node_bounds(x, y, z, tree.centre, tree.half_width, 3 * node)
     return broadcast(heaviest, node) / near

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popengine.kernels.compiler import helper, kernel
-from popengine.kernels.lanes import magnitude, signed_float
+from popengine.kernels.lanes import broadcast, magnitude, signed_float
 
 BOX = 2**32  # the box's side, in the units of a point
 
@@ -114,3 +114,17 @@ def gap_bounds(one: Any, other: Any, half_width: Any) -> tuple[Any, Any]:
     gap = magnitude(signed_float(one - other))
     near, far = max(gap * _SHRINK - half_width, 0), gap * _GROW + half_width
     return near * near, far * far
+
+
+@helper
+def node_bounds(x: Any, y: Any, z: Any, centre: np.ndarray, half_width: np.ndarray, at: int) -> Any:
+    near_x, far_x = gap_bounds(x, broadcast(centre, at), broadcast(half_width, at))
+    near_y, far_y = gap_bounds(y, broadcast(centre, at + 1), broadcast(half_width, at + 1))
+    near_z, far_z = gap_bounds(z, broadcast(centre, at + 2), broadcast(half_width, at + 2))
+    return near_x + near_y + near_z, far_x + far_y + far_z
+
+
+@helper
+def squared_distance(x: Any, y: Any, z: Any, points: np.ndarray, at: int) -> Any:
+    across = squared_gap(x, broadcast(points, at)) + squared_gap(y, broadcast(points, at + 1))
+    return across + squared_gap(z, broadcast(points, at + 2))

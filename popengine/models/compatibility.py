@@ -13,7 +13,7 @@ from popengine.models.coverage import CONTEXT
 from popengine.models.model import Model
 from popengine.models.relations import Offset, find_offset
 from popengine.selection import selected
-from popengine.simulation import DensityTracers, Simulation
+from popengine.simulation import DensityTracers, Simulation, least_of
 from popengine.units import as_sequence, split_quantity
 
 logger = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ def _tracers_differ(one: DensityTracers, other: DensityTracers) -> bool:
     def apart(first: float | None, second: float | None, dex: float) -> bool:
         return bool(first and second and first > 0 < second and abs(math.log10(first / second)) > dex)
 
-    cuts = [tracers.cut.get("mass", (None, None))[0] for tracers in (one, other)]
+    cuts = [least_of(tracers.cut, "mass") for tracers in (one, other)]
     lightest_differ = one.kind == "self" and apart(one.least_mass, other.least_mass, _LIGHTEST_TRACER)
     return one.kind != other.kind or apart(cuts[0], cuts[1], _TRACER_CUT) or lightest_differ
 

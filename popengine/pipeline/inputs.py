@@ -1,6 +1,7 @@
 """A config's haloes, tracers and tables: opened, and when the time comes, made into catalogues."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from popengine.catalogue.reading import Catalogue, open_catalogue
@@ -55,6 +56,17 @@ class Input:
     def columns(self) -> dict[str, Column]:
         """Of the catalogue that it becomes."""
         return {"id": STANDARD["id"]} | self.source.columns
+
+    @property
+    def stored_columns(self) -> dict[str, Column]:
+        return {"id": STANDARD["id"]} | {name: field.column for name, field in self.source.fields.items()}
+
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        """Its rows before any cut, and the rows of a chunk."""
+        reader = self.source.reader
+        own = reader.catalogue.header if isinstance(reader, CatalogueReader) and self.is_catalogue else self.settings
+        return self.source.expected_rows(), own.chunk_rows
 
     @property
     def is_catalogue(self) -> bool:

@@ -81,9 +81,10 @@ class _NotingRefusal:
 def _job_cluster(system: str, settings: Jobs) -> Any:
     """A scheduler in this process, and no jobs yet."""
     try:
+        import cryptography  # noqa: F401
         import dask_jobqueue
     except ImportError:
-        raise InputError(f'cluster.{system} needs dask-jobqueue. In the checkout: pip install ".[cluster]"') from None
+        raise InputError(f'cluster.{system} needs an extra. In the checkout: pip install ".[cluster]"') from None
     if not shutil.which(_SYSTEMS[system].submit):
         raise InputError(f"cluster.{system} needs {_SYSTEMS[system].submit}, which is not on the PATH here.")
     options = settings.model_dump(mode="json", exclude={"jobs"}, exclude_none=True)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from astropy.table import QTable
 from matplotlib.figure import Figure
 
+from popengine.catalogue.reading import Catalogue
 from popengine.columns import DERIVED, LENGTH, PAPER_TARGETS, STANDARD, Column, derivable
 from popengine.config.statistics import BALDRY, Observed, Statistics
 from popengine.errors import InputError, choices, listed, require_columns, under
 from popengine.report import figures
 from popengine.report.observations import Axis, Observation, baldry2012, read_observation
-from popengine.selection import as_ranges
+from popengine.selection import Where, as_ranges
 from popengine.simulation import Simulation
 from popengine.statistics import clustering
 from popengine.statistics.abundance import mass_function
@@ -37,6 +38,9 @@ class Subject(NamedTuple):
         stored = {**self.inherited, **(self.predicted or {})}
         return stored | {name: STANDARD[name] for name in derivable(stored)}
 
+    def check_measured(self, where: Where) -> None:
+        self.simulation.check_centrals_asked(as_ranges(where, self.columns, self.simulation))
+
     def can_give(self, names: list[str]) -> bool:
         """A hydro run's true galaxies show through a model's, but are not that model's."""
         sources = [source for name in names for source in (DERIVED[name].sources if name in DERIVED else [name])]
@@ -54,6 +58,16 @@ class Measurement:
     axes: tuple[Column, Column] | None  # of an observation
     subjects: list[str]
     observations: list[Observation] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> list[Any]:
+        """The order of the samples counts, as a mapping's does not."""
+        return [self.function.__name__, self.options, list(self.options.get("samples", ()))]
+
+    def of(self, catalogue: Catalogue, about: dict[str, Any]) -> QTable:
+        table = self.function(catalogue, **self.options)
+        table.meta |= about
+        return table
 
 
 def plan_measurements(settings: Statistics, subjects: Mapping[str, Subject]) -> dict[str, Measurement]:
@@ -85,7 +99,7 @@ def _mass_function(name: str, section: Any, subjects: Mapping[str, Subject]) -> 
     for subject in able.values():
         subject.simulation.check_periodic(needed_by="a mass function")
         check_scalar(section.column, subject.columns)
-        as_ranges(section.where, subject.columns, subject.simulation)
+        subject.check_measured(section.where)
     axes = next(iter(able.values())).columns[section.column], _PER_DEX
     return Measurement(mass_function, dict(section), figures.mass_function_figure, axes, list(able))
 
@@ -105,8 +119,8 @@ def _relation(name: str, section: Any, subjects: Mapping[str, Subject]) -> Measu
     for subject in able.values():
         for column in plotted:
             check_scalar(column, subject.columns)
-        for where in selections:
-            as_ranges(where, subject.columns, subject.simulation)
+        subject.check_measured(selections[0])
+        as_ranges(selections[1], subject.columns, subject.simulation)
     columns = next(iter(able.values())).columns
     axes = columns[options["x"]], columns[options["y"]] if "y" in options else Column()
     return Measurement(measure_relation, options, figures.relation_figure, axes, list(able))
@@ -114,9 +128,10 @@ def _relation(name: str, section: Any, subjects: Mapping[str, Subject]) -> Measu
 
 def _correlation(name: str, section: Any, subjects: Mapping[str, Subject]) -> Measurement:
     options = section.model_dump(exclude={"where"}) | {"samples": section.selections}
-    selections = [*section.selections.values(), section.cross or {}]
+    selections = [*section.selections.values(), *[section.cross] * (section.cross is not None)]
     able, edges = _able(subjects, [column for where in selections for column in where]), section.edges_key
-    for simulation, columns in ((subject.simulation, subject.columns) for subject in able.values()):
+    for subject in able.values():
+        simulation, columns = subject.simulation, subject.columns
         simulation.check_periodic(needed_by=name)
         bins = checked_separations(options[edges], simulation, name=edges)
         if name == "multipoles":
@@ -128,7 +143,7 @@ def _correlation(name: str, section: Any, subjects: Mapping[str, Subject]) -> Me
             Sightline.along(section.axis, simulation, redshift_space=True)
             require_columns(["velocity"], columns, needed_by="Redshift space", holder="the catalogue")
         for where in selections:
-            as_ranges(where, columns, simulation)
+            subject.check_measured(where)
     axes = {"wp": (LENGTH, LENGTH), "xi": (LENGTH, Column()), "multipoles": None}[name]
     draw = figures.correlation_figure if axes else figures.multipoles_figure
     return Measurement(getattr(clustering, name), options, draw, axes, list(able))

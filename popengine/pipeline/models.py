@@ -16,11 +16,12 @@ from popengine.models.compatibility import Allowances, check_meanings
 from popengine.models.file import is_model_file, load_model
 from popengine.models.model import Model, check_features
 from popengine.pipeline.layout import Layout
+from popengine.pipeline.ledger import Ledger
 from popengine.pipeline.tables import PlannedTable
 from popengine.readers.opening import open_source
 from popengine.report.evaluation import checked_figure_paths, save_evaluation
 from popengine.report.figures import matched_figure
-from popengine.report.style import check_figure, save_figure
+from popengine.report.style import check_figure, figure_files, save_figure
 from popengine.report.tables import is_our_table, write_table
 from popengine.selection import as_ranges
 from popengine.simulation import Simulation
@@ -85,10 +86,20 @@ class PlannedModel:
         for number in range(len(self.tables)):
             refuse_foreign(self._layout.matched_table(self.name, number), is_our_table)
 
-    def obtain(self, halos: Catalogue) -> Model:
-        model = self._loaded or self._trained(halos)
+    @property
+    def bytes(self) -> int:
+        """Of a loaded model. That of one to be trained is not known."""
+        return sum(array.nbytes for array in self._loaded.arrays.values()) if self._loaded else 0
+
+    def obtain(self, halos: Catalogue, ledger: Ledger) -> Model:
+        with ledger.working(self._layout.model(self.name)):
+            model = self._loaded or self._trained(halos)
         if model.evaluation:
-            self.figures += save_evaluation(model, self._layout.evaluation(self.name))
+            folder, recipe = self._layout.evaluation(self.name), [model.fingerprint, model.description.plain()]
+            drawn = ledger.once(
+                folder, recipe, lambda: [f for png in save_evaluation(model, folder) for f in figure_files(png)]
+            )
+            self.figures += drawn[::2]
         return model
 
     def _trained(self, halos: Catalogue) -> Model:

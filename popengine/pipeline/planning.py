@@ -1,7 +1,7 @@
 """A config checked against its data's metadata, so that a fault is named before any work starts."""
 
 from popengine.catalogue.staging import is_store_or_empty
-from popengine.columns import DENSITY, density_name
+from popengine.columns import DENSITY, Column, density_name
 from popengine.config.run import Config, ModelSection
 from popengine.config.sections import TRUTH
 from popengine.environment.density import checked_radii
@@ -26,6 +26,7 @@ class Plan:
             self.halos = self.series.snapshots[-1].input if self.series else Input.opened(config.halos)
         self.simulation, self.columns = self.halos.source.simulation, self.halos.columns
         self.tracers: Input | None = None
+        self.density_columns: dict[str, Column] = {}
         if config.densities:
             with under("densities"):
                 self._plan_densities()
@@ -48,6 +49,15 @@ class Plan:
             self._check_outputs()
         refuse_foreign(self.layout.report, is_our_page)
 
+    @property
+    def inputs(self) -> list[Input]:
+        """Those that workers read."""
+        if self.series:
+            return [snapshot.input for snapshot in self.series.snapshots]
+        tables = [table for model in self.models.values() for table in model.tables if table]
+        own = [self.halos, self.tracers, self.truth]
+        return [*filter(None, own), *(given for table in tables for given in table.catalogues.values())]
+
     def trains_on_halos(self, model: str) -> bool:
         """Whether that model learns from the very box that it populates, which flatters it."""
         own = self.config.halos
@@ -61,7 +71,8 @@ class Plan:
         tracers = (self.tracers or self.halos).source
         check_tracers(self.simulation, tracers.simulation)
         tracers.require(["mass"], needed_by="A density")
-        self.columns |= {density_name(radius): DENSITY for radius in checked_radii(settings.radii, self.simulation)}
+        self.density_columns = dict.fromkeys(map(density_name, checked_radii(settings.radii, self.simulation)), DENSITY)
+        self.columns |= self.density_columns
 
     def _plan_model(self, name: str, settings: ModelSection) -> PlannedModel:
         model = PlannedModel(name, settings, self.layout, self.columns, self.simulation)

@@ -30,8 +30,10 @@ class Results:
     seconds: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
+    def timing(self, stage: str, *, quietly: bool = False) -> Iterator[None]:
+        """A stage may come in several parts."""
         start = time.perf_counter()
         yield
-        self.seconds[stage] = time.perf_counter() - start
-        logger.info("%s: %.1f s", stage, self.seconds[stage])
+        self.seconds[stage] = self.seconds.pop(stage, 0) + time.perf_counter() - start
+        if not quietly:
+            logger.info("%s: %.1f s", stage, self.seconds[stage])

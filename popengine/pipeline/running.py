@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from popengine.config.run import Config, load_config
@@ -10,13 +11,14 @@ from popengine.environment.density import densities
 from popengine.errors import listed, under
 from popengine.files import PathLike
 from popengine.models.compatibility import compare
+from popengine.pipeline.ledger import Ledger
 from popengine.pipeline.planning import Plan
 from popengine.pipeline.results import Results
 from popengine.pipeline.series_running import execute_series
+from popengine.pipeline.sizing import Sizing, active_workers
 from popengine.population import populate
 from popengine.report.page import ModelSection, write_page
 from popengine.report.slice import slice_figure
-from popengine.report.style import save_figure
 from popengine.report.summary import counts_in_words
 from popengine.report.tables import offsets_table, write_table
 
@@ -26,7 +28,8 @@ logger = logging.getLogger(__name__)
 def run(config: PathLike | Mapping[str, Any]) -> Results:
     """Do all that a config describes, on the active Dask scheduler.
 
-    Catalogues and models that an earlier run made in the same way are reused, and stale ones are replaced.
+    What an earlier run made in the same way is reused, what it left unfinished is finished, and what is stale is
+    replaced. A run that cannot fit its disk or its workers is refused.
 
     Parameters
     ----------
@@ -37,20 +40,28 @@ def run(config: PathLike | Mapping[str, Any]) -> Results:
 
 
 def execute(plan: Plan) -> Results:
-    if plan.series:
-        return execute_series(plan.series, plan.config)
+    sizing = Sizing.of(plan, active_workers())
+    sizing.check()
+    sizing.warn_if_tight()
+    # The first file of each stands for its fellows: thousands of workers must not each ask after thousands of files.
+    sources = [file for given in plan.inputs for file in given.source.reader.files[:1]]
+    with Ledger.claiming(plan.layout.root, sources) as ledger:
+        return execute_series(plan.series, plan.config, ledger) if plan.series else _execute(plan, ledger)
+
+
+def _execute(plan: Plan, ledger: Ledger) -> Results:
     layout, results = plan.layout, Results(plan.layout.root)
     with results.timing("halos"):
         results.halos = plan.halos.as_catalogue(layout.halos)
     # A model that will refuse the haloes should do so before their densities are spent.
-    _obtain_models(plan, results, [name for name, planned in plan.models.items() if all(planned.tables)])
+    _obtain_models(plan, results, ledger, [name for name, planned in plan.models.items() if all(planned.tables)])
     if settings := plan.config.densities:
         with results.timing("densities"):
             tracers = plan.tracers.as_catalogue(layout.tracers) if plan.tracers else None
             results.halos = densities(
                 results.halos, layout.densities, radii=settings.radii, tracers=tracers, overwrite=True
             )
-    _obtain_models(plan, results, [name for name in plan.models if name not in results.models])
+    _obtain_models(plan, results, ledger, [name for name in plan.models if name not in results.models])
     for name, planned in plan.models.items():
         with results.timing(f"populate {name}"), under(f"models.{name}"):
             options = planned.settings.model_dump(exclude={"load", "train"})
@@ -59,42 +70,42 @@ def execute(plan: Plan) -> Results:
         write_table(offsets_table(galaxies), layout.table(name, "offsets"))
         logger.info("%s: %s", name, counts_in_words(galaxies))
 
-    _measure(plan, results)
-    _report(plan, results)
+    _measure(plan, results, ledger)
+    _report(plan, results, ledger)
     return results
 
 
-def _obtain_models(plan: Plan, results: Results, names: list[str]) -> None:
+def _obtain_models(plan: Plan, results: Results, ledger: Ledger, names: list[str]) -> None:
     for name in names:
         with results.timing(f"model {name}"), under(f"models.{name}"):
-            results.models[name] = plan.models[name].obtain(results.halos)
+            results.models[name] = plan.models[name].obtain(results.halos, ledger)
             compare(results.models[name], results.halos, plan.models[name].allowances)
 
 
-def _measure(plan: Plan, results: Results) -> None:
-    layout, numbers = plan.layout, {name: number for number, name in enumerate(plan.models)}
-    catalogues = results.galaxies | {TRUTH: plan.truth.as_catalogue(layout.truth) if plan.truth else results.halos}
+def _measure(plan: Plan, results: Results, ledger: Ledger) -> None:
+    catalogues = results.galaxies | {TRUTH: plan.truth.as_catalogue(plan.layout.truth) if plan.truth else results.halos}
+    numbers = {name: number for number, name in enumerate(plan.models)}
     for statistic, measurement in plan.measurements.items():
-        tables = results.tables[statistic] = {}
+        tables, recipes = results.tables.setdefault(statistic, {}), []
         with results.timing(statistic):
             for name in measurement.subjects:
-                tables[name] = measurement.function(catalogues[name], **measurement.options)
                 about = {
                     "model": name,
                     "model_number": numbers.get(name),
                     "trained_on_this_box": plan.trains_on_halos(name),
                 }
-                tables[name].meta |= about
-                write_table(tables[name], layout.table(name, statistic))
+                recipes.append([catalogues[name].fingerprint, measurement.recipe, about])
+                measure = partial(measurement.of, catalogues[name], about)
+                tables[name] = ledger.table(plan.layout.table(name, statistic), recipes[-1], measure)
+        with results.timing("figures", quietly=True):
+            draw = partial(measurement.draw, tables, measurement.observations)
+            ledger.figure(plan.layout.figure(statistic), [recipes, measurement.observations], draw)
 
 
-def _report(plan: Plan, results: Results) -> None:
-    layout = plan.layout
+def _report(plan: Plan, results: Results, ledger: Ledger) -> None:
+    layout, (name, pictured) = plan.layout, next(iter(results.galaxies.items()), ("the haloes", results.halos))
     with results.timing("figures"):
-        name, pictured = next(iter(results.galaxies.items()), ("the haloes", results.halos))
-        save_figure(slice_figure(pictured, name), layout.figure("slice"))
-        for statistic, measurement in plan.measurements.items():
-            save_figure(measurement.draw(results.tables[statistic], measurement.observations), layout.figure(statistic))
+        ledger.figure(layout.figure("slice"), [pictured.fingerprint, name], partial(slice_figure, pictured, name))
     write_page(
         layout.report,
         halos=results.halos,

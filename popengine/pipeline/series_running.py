@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from typing import Any
 
 from astropy.table import QTable
 
@@ -12,6 +13,7 @@ from popengine.errors import under
 from popengine.models.baryons import TARGET
 from popengine.models.model import Model
 from popengine.pipeline.inputs import Input
+from popengine.pipeline.ledger import Ledger
 from popengine.pipeline.models import trained_once
 from popengine.pipeline.results import Results
 from popengine.pipeline.series_planning import CUT, MODEL, PREDICTED, REDRAWN, TRUE, TRUE_CUT, SeriesPlan
@@ -30,7 +32,7 @@ from popengine.training.sample import Table
 logger = logging.getLogger(__name__)
 
 
-def execute_series(plan: SeriesPlan, config: Config) -> Results:
+def execute_series(plan: SeriesPlan, config: Config, ledger: Ledger) -> Results:
     layout, results = plan.layout, Results(plan.layout.root)
     halos: dict[str, Catalogue] = {}
     for snapshot in plan.snapshots:
@@ -41,17 +43,16 @@ def execute_series(plan: SeriesPlan, config: Config) -> Results:
 
     for snapshot in plan.snapshots:
         with under(snapshot.name):
-            cases = _do_snapshot(plan, snapshot, halos[snapshot.name], results)
+            cases = _do_snapshot(plan, snapshot, halos[snapshot.name], results, ledger)
     fits = {case: tables for case, tables in results.tables.items() if case != "tidal_distribution"}
     results.tables["characteristic_masses"] = {case: history(list(tables.values())) for case, tables in fits.items()}
-    for statistic, tables in results.tables.items():
-        for name, table in tables.items():
-            write_table(table, layout.table(name, statistic))
+    for case, table in results.tables["characteristic_masses"].items():
+        write_table(table, layout.table(case, "characteristic_masses"))
     for row in results.tables["characteristic_masses"][PREDICTED]:
         mass = f"10^{row['log_mc']:.3f} Msun" if row["note"] == "ok" else row["note"]
         remarks = " (approximate)" * bool(row["approximate"]) + f": {row['reason']}" * bool(row["reason"])
         logger.info("z = %.3f: Mc is %s%s", row["redshift"], mass, remarks)
-    report_series(plan, config, results, cases)
+    report_series(plan, config, results, cases, ledger)
     return results
 
 
@@ -71,7 +72,7 @@ def _trained(plan: SeriesPlan, halos: dict[str, Catalogue]) -> Model:
 
 
 def _do_snapshot(
-    plan: SeriesPlan, snapshot: PlannedSnapshot, halos: Catalogue, results: Results
+    plan: SeriesPlan, snapshot: PlannedSnapshot, halos: Catalogue, results: Results, ledger: Ledger
 ) -> dict[str, Catalogue]:
     """Returns the catalogue of each case."""
     name, model, measuring = snapshot.name, results.models[MODEL], plan.settings.characteristic_mass
@@ -86,7 +87,8 @@ def _do_snapshot(
     cases[PREDICTED], where = baryons, as_ranges(measuring.where, heated.columns, heated.header)
 
     with results.timing(f"statistics {name}"):
-        tides = tidal_distribution(halos, all_distinct=measuring.all_distinct)
+        distribution = partial(tidal_distribution, halos, all_distinct=measuring.all_distinct)
+        tides = ledger.table(plan.layout.table(name, "tidal_distribution"), halos.fingerprint, distribution)
         tables: dict[str, QTable] = {"tidal_distribution": tides}
         cuts = {}
         if plan.settings.low_tides and tides.meta["peak"]:
@@ -95,15 +97,22 @@ def _do_snapshot(
             )
             cases[REDRAWN] = predict(redrawn, model, path_of("redrawn_baryons"))
             cuts = {cut: cases[case] for case, cut in [(TRUE, TRUE_CUT), (PREDICTED, CUT)] if case in cases}
-        for case, catalogue in (cases | cuts).items():
+        # All cases of a snapshot stand at one stage of reionization: the given one, or else the prediction's.
+        stage: dict[str, Any] = {}
+        if name in plan.ionised_fractions:
+            stage = {"ionised_fraction": plan.ionised_fractions[name], "ionised_fraction_of": "the box"}
+        for case, catalogue in ({PREDICTED: baryons} | cases | cuts).items():
             chosen = intersection(where, {"tidal_force": (None, tides.meta["peak"])}) if case in cuts else where
-            tables[case] = characteristic_mass(catalogue, **measuring.model_dump(exclude={"where"}), where=chosen)
-    # All cases of a snapshot stand at one stage of reionization.
-    stage = {key: tables[PREDICTED].meta[key] for key in ("ionised_fraction", "ionised_fraction_of")}
-    if name in plan.ionised_fractions:
-        stage = {"ionised_fraction": plan.ionised_fractions[name], "ionised_fraction_of": "the box"}
-    for case in cases | cuts:
-        tables[case].meta |= stage
-    for statistic, table in tables.items():
-        results.tables.setdefault(statistic, {})[name] = table
+            options = measuring.model_dump() | {"where": chosen}
+            fit = partial(_fitted, catalogue, options, stage)
+            tables[case] = ledger.table(plan.layout.table(name, case), [catalogue.fingerprint, options, stage], fit)
+            stage = {key: tables[case].meta[key] for key in ("ionised_fraction", "ionised_fraction_of")}
+    for statistic in ["tidal_distribution", *cases, *cuts]:
+        results.tables.setdefault(statistic, {})[name] = tables[statistic]
     return cases
+
+
+def _fitted(baryons: Catalogue, options: dict[str, Any], stage: dict[str, Any]) -> QTable:
+    table = characteristic_mass(baryons, **options)
+    table.meta |= stage
+    return table

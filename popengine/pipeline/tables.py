@@ -54,6 +54,14 @@ class PlannedTable:
         return known.replace(provenance=known.provenance.replace(physics="dmo")) if self.is_pair else known
 
     @property
+    def catalogues(self) -> dict[str, Input]:
+        """The inputs that will be ingested, by stage."""
+        if not self._needs_catalogue:
+            return {}
+        hydro = {"hydro": self._hydro} if self.settings.match else {}
+        return {"halos": self.input} | hydro | ({"tracers": self._tracers} if self._tracers else {})
+
+    @property
     def has_own_tracers(self) -> bool | None:
         """Whether its densities come from a second catalogue; None if it gets none."""
         return bool(self._tracers) if self._radii else None
@@ -88,7 +96,7 @@ class PlannedTable:
             linkers: dict[str, Any] = self.settings.match.linkers
         else:
             assert self.settings.synthetic
-            pair = synthetic_pair(**self.settings.synthetic.model_dump(exclude={"galaxies", "pair"}))
+            pair = synthetic_pair(**self.settings.synthetic.model_dump(exclude={"galaxies", "pair", "columns"}))
             dmo = ingest(pair.dmo, path_of("halos"), where=self.input.cut, overwrite=True)
             hydro = ingest(pair.hydro, path_of("hydro"), overwrite=True)
             linkers = {"dmo_particles": pair.dmo_particles, "hydro_particles": pair.hydro_particles}

@@ -37,4 +37,4 @@ def scaling_figure(table: QTable) -> Figure:
     shares.set(xlabel="seconds")
     shares.set_title(f"Where the time goes, on {counts[-1]}", fontsize=9)
     shares.invert_yaxis()
-    return add_legend(figure)
+    return add_legend(figure, columns=6)

@@ -40,13 +40,13 @@ def caveats(metas: Collection[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: any(meta.get(name) for meta in metas) for name in ("synthetic", "approximate")}
 
 
-def add_legend(figure: Figure) -> Figure:
+def add_legend(figure: Figure, *, columns: int = 2) -> Figure:
     """One for the figure, below its panels."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    placing: dict[str, Any] = {"loc": "outside lower center", "ncols": 2}
+    placing: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
     figure.legend(entries.values(), entries, frameon=False, fontsize=9, **placing)
     return figure
 
@@ -56,25 +56,26 @@ def as_text(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> tuple[Path, Path]:
     """As a PNG at `path`, and as a PDF beside it."""
-    for file, metadata in zip(_files(path), [{"Software": _SOFTWARE}, {"Creator": _SOFTWARE}], strict=True):
+    for file, metadata in zip(figure_files(path), [{"Software": _SOFTWARE}, {"Creator": _SOFTWARE}], strict=True):
         with replacing(file, _is_our_figure) as temporary:
             figure.savefig(temporary, format=file.suffix[1:], dpi=130, metadata=metadata)
         figure.set_layout_engine("none")  # laying it out again would double the time
+    return figure_files(path)
 
 
 def check_figure(path: Path) -> None:
-    for file in _files(path):
+    for file in figure_files(path):
         refuse_foreign(file, _is_our_figure)
 
 
 def remove_figure(path: Path) -> None:
-    for file in filter(_is_our_figure, _files(path)):
+    for file in filter(_is_our_figure, figure_files(path)):
         file.unlink()
 
 
-def _files(path: Path) -> tuple[Path, Path]:
+def figure_files(path: Path) -> tuple[Path, Path]:
     return path, path.with_suffix(".pdf")
 
 

@@ -3,6 +3,7 @@
 from popengine.catalogue.header import Ingested
 from popengine.catalogue.reading import Catalogue
 from popengine.columns import PAPER_FEATURES
+from popengine.environment.prescription import APPROXIMATE
 from popengine.errors import listed
 from popengine.models.model import Model
 from popengine.selection import describe
@@ -25,6 +26,7 @@ def catalogue_summary(catalogue: Catalogue) -> Lines:
         "origin": _known(
             provenance, ["finder", "mass_definition", "physics", "stellar_aperture", "particle_mass", "tidal_force"]
         ),
+        "APPROXIMATE": APPROXIMATE * bool(provenance.reionization),
         "subhaloes": "NONE: statistics need where={is_satellite: false}" * (provenance.subhalos is False),
         "cut": describe(provenance.cut) if provenance.cut else "",
         "parent": str(catalogue.parent.path) if catalogue.parent else "",
@@ -55,7 +57,9 @@ def _ingested(account: Ingested) -> Lines:
 
 def counts_in_words(galaxies: Catalogue) -> str:
     words = {
-        "galaxies": "with a galaxy",
+        "galaxies": "with a baryon fraction"
+        if galaxies.provenance.galaxy_marker == "baryon_fraction"
+        else "with a galaxy",
         "extrapolated": "of them extrapolated",
         "outside_selection": "outside the selection",
         "unresolved": "of too few particles",

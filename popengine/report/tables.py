@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from astropy import units as u
 from astropy.table import QTable, Table
 
 from popengine.catalogue.reading import Catalogue
@@ -14,6 +15,13 @@ def write_table(table: QTable, path: Path) -> None:
     with replacing(path, is_our_table) as temporary:
         # As plain columns, whose units any reader of ECSV takes, whether or not it knows littleh.
         Table(table).write(temporary, format="ascii.ecsv")
+
+
+def read_table(path: Path) -> QTable:
+    from astropy.cosmology import units  # slow to import
+
+    with u.add_enabled_units(units):
+        return QTable.read(path, format="ascii.ecsv")
 
 
 def is_our_table(path: Path) -> bool:

@@ -82,15 +82,16 @@ def count_samples(
     every = list(samples)
     if cross:
         every += [cross, *(Sample(catalogue, intersection(sample.ranges, cross.ranges)) for sample in samples)]
-    reach = np.empty(3)
-    shift = remembered("shift", partial(_greatest_shift, catalogue, sightline))
+    recipe = [catalogue.fingerprint, [sample.ranges for sample in every], count, type(counter).__name__, vars(counter)]
+    folder, reach = working_folder([recipe, sightline]), np.empty(3)
+    shift = remembered(folder, "shift", partial(_greatest_shift, catalogue, sightline))
     reach[sightline.axes] = np.add(counter.reach, [0, 0, 2 * shift])
     counting = _Counting(every, count, counter, sightline, reach)
     # What is kept belongs to the tasks of the first attempt, whatever the cluster is now.
-    threads = remembered("threads", thread_count)
+    threads = remembered(folder, "threads", thread_count)
     parts = parts_of(len(catalogue), catalogue.header.chunk_rows, threads, counter.most_shares)
     sums, tallies, grids = counting.zeros()
-    for pairs, tallied, cells, in_cells in map_tasks(counting, parts, name="pair-counts", kept=working_folder()):
+    for pairs, tallied, cells, in_cells in map_tasks(counting, parts, name="pair-counts", kept=folder):
         sums += pairs
         tallies += tallied
         grids.reshape(-1)[cells] += in_cells

@@ -8,7 +8,7 @@ import numpy as np
 
 from popengine.catalogue.reading import Catalogue
 from popengine.selection import Where, as_ranges, selected
-from popengine.simulation import Ranges
+from popengine.simulation import Ranges, least_of
 from popengine.version import __version__
 
 FORMAT_VERSION = 1
@@ -53,7 +53,7 @@ class Sample:
     def is_complete(self, least_stellar_mass: Any = 0.0) -> Any:
         """Whether galaxies from that mass, or the sample's own least, are 95% complete. None if it is not known."""
         limit = self.catalogue.provenance.complete_above
-        own = self.ranges.get("stellar_mass", (None, None))[0] or 0
+        own = least_of(self.ranges, "stellar_mass")
         return None if limit is None else np.maximum(least_stellar_mass, own) >= limit
 
     def meta(self, statistic: str, *, galaxies: SupportsInt, skipped: SupportsInt, **settings: Any) -> dict[str, Any]:
@@ -61,6 +61,7 @@ class Sample:
         return {
             "statistic": statistic,
             "synthetic": header.provenance.synthetic,
+            "approximate": bool(header.provenance.reionization),
             **settings,
             "where": self.plain_ranges,
             "galaxies": int(galaxies),

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import ks_2samp
 
 from popengine.columns import STANDARD
-from popengine.execution.graph import Graph
+from popengine.execution.graph import map_tasks
 from popengine.models.description import Evaluation, Scores
 from popengine.models.model import HELD_OUT, Model
 from popengine.models.variables import standardised
@@ -80,16 +81,13 @@ class _Refits(NamedTuple):
 
 
 def _refit(model: Model, fitted: Rows, held_out: Rows) -> _Refits:
-    training, graph = model.description.training, Graph()
-    data = graph.share((fitted.inputs, fitted.outputs, held_out.inputs))
+    training, data = model.description.training, (fitted.inputs, fitted.outputs, held_out.inputs)
     sizes = [size for share in _SHARES if (size := int(share * len(fitted.origin))) >= _LEAST_ROWS]
     alone = range(len(model.targets) * (model.kind == "ert"))
-    tasks = [
-        graph.add("evaluate", partial(_fit_some, model.kind, training.params, training.seed, n), data) for n in sizes
-    ]
-    tasks += [graph.add("evaluate", partial(_importance, training.params, training.seed, k), data) for k in alone]
+    tasks: list[Any] = [partial(_fit_some, model.kind, training.params, training.seed, size) for size in sizes]
+    tasks += [partial(_importance, training.params, training.seed, target) for target in alone]
     with fitting_conditions():
-        found = graph.compute(tasks, name="evaluate")
+        found = map_tasks(call, tasks, name="evaluate", shared=data)
     return _Refits(
         {
             size: score(model.description.targets, held_out.outputs, one)
@@ -99,7 +97,7 @@ def _refit(model: Model, fitted: Rows, held_out: Rows) -> _Refits:
     )
 
 
-def _fit_some(kind: str, params: dict[str, Any], seed: int, size: int, data: Any) -> np.ndarray:
+def _fit_some(kind: str, params: dict[str, Any], seed: int, size: int, *data: np.ndarray) -> np.ndarray:
     inputs, outputs, new = data
     if kind == "ann" and size < 100:
         params = params | {"early_stopping": False}  # too few to hold any back
@@ -108,7 +106,7 @@ def _fit_some(kind: str, params: dict[str, Any], seed: int, size: int, data: Any
     return predicted(fit_estimator(kind, params, seed, inputs[:, :size], outputs[:, :size]), new)
 
 
-def _importance(params: dict[str, Any], seed: int, target: int, data: Any) -> list[float]:
+def _importance(params: dict[str, Any], seed: int, target: int, *data: np.ndarray) -> list[float]:
     """As the paper finds it: from a forest of this one target."""
     inputs, outputs = (matrix[:, :_IMPORTANCE_ROWS] for matrix in data[:2])
     fewer = {"n_estimators": min(params["n_estimators"], _IMPORTANCE_TREES), "oob_score": False, "max_samples": None}

@@ -15,6 +15,7 @@ from popengine.readers.opening import open_source
 from popengine.readers.source import Source, column_of
 from popengine.selection import Where, as_ranges, describe, selected
 from popengine.simulation import Ranges, Simulation
+from popengine.transfer.hosts import with_hosts
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,9 @@ def open_tables(tables: Any, names: Sequence[str], where: Where | None) -> tuple
     needed = [*names, *(where if isinstance(where, Mapping) else ())]
     opened: dict[str, Table] = {}
     for number, given in enumerate(tables if type(tables) in (list, tuple) else [tables], start=1):
-        table = given if isinstance(given, Table) else Table(open_source(given, only=[*needed, *OPTIONAL]), {})
+        table = (
+            given if isinstance(given, Table) else Table(with_hosts(open_source(given, only=[*needed, *OPTIONAL])), {})
+        )
         files = table.source.reader.files
         name = table.name or (Path(files[0]).name if files else f"table {number}")
         opened[f"{name} ({number})" if name in opened else name] = table

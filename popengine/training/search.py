@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, ParameterGrid
 
 from popengine.errors import InputError
-from popengine.execution.graph import Graph
+from popengine.execution.graph import map_tasks
 from popengine.models.description import Search
 from popengine.training.estimators import as_plain, checked_params, fit_estimator, fitting_conditions, predicted
 
@@ -45,15 +45,11 @@ def search(kind: str, candidates: list[dict[str, Any]], seed: int, inputs: np.nd
     for number, candidate in enumerate(candidates):
         families.setdefault(_family(kind, candidate), []).append(number)
     logger.info("Searching %d settings on %d folds. Giving params skips this.", len(candidates), folds)
-    graph = Graph()
-    data = graph.share((inputs, outputs))
-    tasks = [
-        graph.add("grid-search", partial(_score_fold, kind, [candidates[n] for n in members], seed, fold, folds), data)
-        for members in families.values()
-        for fold in range(folds)
-    ]
+    tasks = [([candidates[n] for n in members], fold) for members in families.values() for fold in range(folds)]
     with fitting_conditions():
-        found = iter(graph.compute(tasks, name="grid-search"))
+        found = iter(
+            map_tasks(partial(_score_fold, kind, seed, folds), tasks, name="grid-search", shared=(inputs, outputs))
+        )
     r2 = np.empty(len(candidates))
     for members in families.values():
         r2[members] = np.column_stack([next(found) for _ in range(folds)]).mean(axis=1)
@@ -75,9 +71,9 @@ def _family(kind: str, params: dict[str, Any]) -> str:
 
 
 def _score_fold(
-    kind: str, family: list[dict[str, Any]], seed: int, fold: int, folds: int, data: tuple[np.ndarray, np.ndarray]
+    kind: str, seed: int, folds: int, task: tuple[list[dict[str, Any]], int], inputs: np.ndarray, outputs: np.ndarray
 ) -> list[float]:
-    inputs, outputs = data
+    family, fold = task
     fitted, scored = list(KFold(folds).split(inputs.T))[fold]
     largest = max(family, key=lambda params: params.get("n_estimators", 0))
     estimator, truth = fit_estimator(kind, largest, seed, inputs[:, fitted], outputs[:, fitted]), outputs[:, scored].T

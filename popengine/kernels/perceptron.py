@@ -52,10 +52,15 @@ def _forward(inputs: np.ndarray, weights: np.ndarray, plan: np.ndarray, outputs:
             feeds, units, activation = plan[layer, 0], plan[layer, 1], plan[layer, 2]
             for unit in range(0, units - 3, 4):
                 a, b, c, d = _four_sums(work, source, feeds, weights, at + unit * (feeds + 1))
-                store(work, target + unit * WIDTH, _activate(a, activation))
-                store(work, target + (unit + 1) * WIDTH, _activate(b, activation))
-                store(work, target + (unit + 2) * WIDTH, _activate(c, activation))
-                store(work, target + (unit + 3) * WIDTH, _activate(d, activation))
+                if activation == _TANH:  # in one block, so that the four can overlap
+                    a, b, c, d = _tanh(a), _tanh(b), _tanh(c), _tanh(d)
+                else:
+                    a, b = _activate(a, activation), _activate(b, activation)
+                    c, d = _activate(c, activation), _activate(d, activation)
+                store(work, target + unit * WIDTH, a)
+                store(work, target + (unit + 1) * WIDTH, b)
+                store(work, target + (unit + 2) * WIDTH, c)
+                store(work, target + (unit + 3) * WIDTH, d)
             for unit in range(units - units % 4, units):
                 total = _one_sum(work, source, feeds, weights, at + unit * (feeds + 1))
                 store(work, target + unit * WIDTH, _activate(total, activation))

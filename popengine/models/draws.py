@@ -11,46 +11,36 @@ standardised target at evenly spaced anchors.
 
 import numpy as np
 
-from popengine.kernels.decision import find_leaves, sortable, tree_inputs
+from popengine.kernels.decision import find_leaves, grouped, tree_inputs
+from popengine.kernels.donors import gather_donors, pick_donors
+from popengine.kernels.lanes import WIDTH
 from popengine.models.arrays import Arrays, check_offsets, checked_array
-from popengine.models.description import Description, Trend
-from popengine.models.trees import check_trees, split_trees
+from popengine.models.description import Description
+from popengine.models.trees import check_trees
 
 
 class Draws:
-    def __init__(self, description: Description, arrays: Arrays) -> None:
+    def __init__(self, description: Description, arrays: Arrays, trees: list[np.ndarray]) -> None:
         assert description.trend
-        self._targets, self._trend, self._arrays = description.targets, description.trend, arrays
-        self._trees = split_trees(arrays)
-        self._at_donors = trend_at(self._trend, arrays["trend"], arrays["anchors"])
+        self._targets, self._trend, self._arrays, self._trees = description.targets, description.trend, arrays, trees
+        self._their_places = self._along_trend(arrays["anchors"])
 
     def __call__(self, tree_features: np.ndarray, anchors: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
         """Each target in its stored unit, from 64 random bits for each row."""
-        donors = self._donors(sortable(tree_features), bits)
-        shifts = trend_at(self._trend, self._arrays["trend"], anchors) - self._at_donors.take(donors, axis=0)
-        galaxies = self._arrays["galaxies"].take(donors, axis=0)
-        return [target.shifted(*row) for target, *row in zip(self._targets, galaxies.T, shifts.T, strict=True)]
+        donors, places = self._donors(tree_features, bits), self._along_trend(anchors)
+        found = gather_donors(donors, self._arrays["galaxies"], self._their_places, places, self._arrays["trend"])
+        return [target.shifted(*row) for target, *row in zip(self._targets, *found, strict=True)]
+
+    def _along_trend(self, anchors: np.ndarray) -> np.ndarray:
+        return (anchors - self._trend.start) / self._trend.step
 
     def _donors(self, features: np.ndarray, bits: np.ndarray) -> np.ndarray:
-        chosen = _below(bits >> np.uint64(32), len(self._trees)).astype(np.uint16)
-        order, leaves = np.argsort(chosen, kind="stable"), []
-        for tree, rows in zip(self._trees, np.split(order, np.bincount(chosen).cumsum()), strict=False):
-            if len(rows):
-                leaves.append(find_leaves([tree], tree_inputs(features, rows))[0, : len(rows)])
-        found = np.concatenate(leaves)
-        first = self._arrays["first_member"].take(found)
-        size = self._arrays["first_member"][1:].take(found) - first
-        donors = np.empty(len(order), np.intp)
-        donors[order] = self._arrays["members"].take(first + _below(bits.take(order) & np.uint64(2**32 - 1), size))
-        return donors
-
-
-def trend_at(trend: Trend, table: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """(N, targets): linear between the table's rows, and along its first and last steps beyond them."""
-    place = (anchors - trend.start) / trend.step
-    row = np.clip(np.floor(place), 0, len(table) - 2)
-    index = row.astype(np.intp)
-    return table.take(index, axis=0) + (place - row)[:, None] * np.diff(table, axis=0).take(index, axis=0)
+        """The high 32 bits choose the tree."""
+        chosen = ((bits >> np.uint64(32)) * np.uint64(len(self._trees)) >> np.uint64(32)).view(np.int64)
+        places, firsts = grouped(chosen, len(self._trees), in_multiples_of=WIDTH)
+        by_tree = np.split(tree_inputs(features, places, firsts[-1]), firsts[1:-1] // WIDTH)
+        leaves = np.concatenate([find_leaves([tree], own)[0] for tree, own in zip(self._trees, by_tree, strict=True)])
+        return pick_donors(leaves, places, bits, self._arrays["first_member"], self._arrays["members"])
 
 
 def check_draws(description: Description, arrays: Arrays, *, tree_features: int) -> None:
@@ -66,8 +56,3 @@ def check_draws(description: Description, arrays: Arrays, *, tree_features: int)
     table = checked_array(arrays, "trend", (np.float32,), (None, targets))
     if len(table) < 2 or not description.trend or description.trend.feature >= len(description.features):
         raise ValueError("its trend is incomplete")
-
-
-def _below(bits: np.ndarray, limit: np.ndarray | int) -> np.ndarray:
-    """32 random bits as a whole number below `limit`."""
-    return (bits * np.asarray(limit, np.uint64) >> np.uint64(32)).view(np.int64)

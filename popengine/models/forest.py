@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from popengine.kernels.decision import average_leaves, find_leaves, sortable, tree_inputs
+from popengine.kernels.decision import average_leaves, find_leaves, grouped, tree_inputs
 from popengine.kernels.lanes import WIDTH
 from popengine.models.arrays import checked_array
 from popengine.models.model import Model
-from popengine.models.trees import check_trees, split_trees
+from popengine.models.trees import check_trees
 
 _GROUPS_AT_ONCE = 500  # their inputs and leaves then stay in cache; a power of two would make the rows collide there
 
@@ -20,26 +20,19 @@ class Forest(Model):
     block_rows = 2**18  # many rows to a leaf, so that a tree is used well while it is in cache
 
     @cached_property
-    def _trees(self) -> list[np.ndarray]:
-        return split_trees(self.arrays)
-
-    @cached_property
     def _flat_means(self) -> np.ndarray:
         return np.append(self.arrays["leaf_means"], np.zeros(WIDTH, np.float32))
 
     def standardised_mean(self, inputs: np.ndarray) -> np.ndarray:
-        features, rows, targets = sortable(inputs), inputs.shape[1], len(self.description.targets)
+        rows, targets = inputs.shape[1], len(self.description.targets)
         # Rows that share a leaf of one tree take similar paths through the rest, and share their cache lines.
-        first_leaves = find_leaves(self._trees[:1], tree_inputs(features))[0, :rows]
-        order = np.sort(first_leaves.astype(np.int64) << 31 | np.arange(rows)) & 2**31 - 1
-        similar = tree_inputs(features, order)
+        places, _ = grouped(find_leaves(self._trees[:1], tree_inputs(inputs))[0, :rows].astype(np.int64), 0)
+        similar = tree_inputs(inputs, places, rows)
         means = [
             average_leaves(self._flat_means, targets, find_leaves(self._trees, similar[start:][:_GROUPS_AT_ONCE]))
             for start in range(0, len(similar), _GROUPS_AT_ONCE)
         ]
-        place = np.empty_like(order)
-        place[order] = np.arange(rows)
-        return np.concatenate(means).take(place, axis=0).T
+        return np.concatenate(means).take(places, axis=0).T
 
     def donor_features(self, inputs: np.ndarray, anchor: int) -> np.ndarray:
         return inputs

@@ -17,6 +17,7 @@ from popengine.models import coverage
 from popengine.models.arrays import Arrays, checked_array
 from popengine.models.description import Description, Evaluation, Scores
 from popengine.models.draws import Draws, check_draws
+from popengine.models.trees import walkable_trees
 from popengine.models.variables import standardised
 from popengine.readers.opening import open_source
 from popengine.simulation import Ranges, Simulation
@@ -206,8 +207,12 @@ class Model(ABC):
     def _check_own_arrays(self) -> None: ...
 
     @cached_property
+    def _trees(self) -> list[np.ndarray]:
+        return walkable_trees(self.arrays)
+
+    @cached_property
     def _draws(self) -> Draws:
-        return Draws(self.description, self.arrays)
+        return Draws(self.description, self.arrays, self._trees)
 
     def _draw(self, inputs: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
         assert self.description.trend

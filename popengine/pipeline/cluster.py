@@ -86,10 +86,10 @@ def _running(settings: Cluster) -> Iterator[Client]:
                 raise InputError(f"No scheduler file appeared at {file} in {_FILE_SECONDS} s. Did the scheduler start?")
             time.sleep(0.1)
     try:
-        client = Client(**where, timeout=_CONNECT_SECONDS)
+        client = Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)  # or a failed one stays so
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot reach a Dask scheduler by {settings.scheduler or file}: {error}") from None
-    with client:
+    with client, dask.config.set(scheduler=client):
         if not client.nthreads():
             logger.warning("The scheduler has no workers yet. Waiting for one.")
             client.wait_for_workers(1)

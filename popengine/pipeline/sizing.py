@@ -160,7 +160,7 @@ class _Shape(NamedTuple):
             _width(key, column) / (3 if key == "id" or column.dtype == "bool" else 1) for key, column in columns.items()
         )
         return self.step(
-            name, memory, files=len(columns) * (self.chunks + 2), disk=self.rows * width, path=path, **fields
+            name, memory, files=len(columns) * (self.chunks + 2) + 1, disk=self.rows * width, path=path, **fields
         )
 
     def held(self, rows: int) -> int:

@@ -52,6 +52,10 @@ class EagleReader(SubfindReader):
         particle_mass = float(settings["MassTable"][_DARK]) if "MassTable" in settings else None
         # A run without baryons may have their datasets, full of zeros.
         if "MassType" not in subhalos or not subhalos["MassType"][: 2**16].reshape(-1, 6)[:, [_GAS, _STARS]].any():
+            if particle_mass and {"Mass", "SubLength"} <= subhalos.keys():
+                stored, counted = subhalos["Mass"][: 2**10], subhalos["SubLength"][: 2**10] * particle_mass
+                if not np.allclose(stored, counted, rtol=0.01):
+                    self.unsettled["mass"] = "Mass is not SubLength times the particle mass, so perhaps map that"
             return Contents(offers, particle_mass, None)
 
         def within(quantity: str, whole: str) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ _FACTS = {
     "box size": "^#(?:Box size:|Full box size =)",
     "particle mass": "^#Particle mass:",
 }
+_HALVED_BELOW, _ENOUGH_TO_JUDGE = 0.43, 30
 _MASS, _RADIUS, _SPEED = "Msun/h", "ckpc/h", "km/s"
 _UNITS = {
     r"(sam_|first_acc_)?m(vir|\d+[bcm]|bound_\w+|acc|peak|_pe_\w+)(_all)?": _MASS,
@@ -83,6 +84,9 @@ class RockstarReader(FinderReader):
             "parent_id": Offer(("upid" if "upid" in named else "pid",)),
             "is_phantom": Offer(("phantom",), "", is_nonzero),
         }
+        if "t/|u|" in named and _looks_halved(files, first.layout.names.index(named["t/|u|"])):
+            doubt = "T/|U| looks halved, as old versions of Rockstar wrote it"
+            self.unsettled = {"virial_ratio": f'{doubt}; its unit is then "2"', "potential_energy": doubt}
         self.offer(
             {name: _native(name.lower()) for name in first.layout.names},
             {ours: o._replace(natives=tuple(named.get(n, n) for n in o.natives)) for ours, o in offers.items()},
@@ -113,6 +117,14 @@ class RockstarReader(FinderReader):
 
     def locate(self, block: Lines, row: int) -> str:
         return locate_line(block, row)
+
+
+def _looks_halved(files: Sequence[Path], place: int) -> bool:
+    """No header says. Sound files have a median of 0.56 to 0.71, and no bound haloes in balance have one under 0.5."""
+    lines = islice(filter(is_row, chain.from_iterable(map(head_lines, files))), 1000)
+    cells = [cell for line in lines for cell in line.split()[place : place + 1]]
+    ratios = [float(cell) for cell in cells if re.fullmatch(_NUMBER.encode(), cell) and float(cell)]
+    return len(ratios) >= _ENOUGH_TO_JUDGE and bool(np.median(ratios) < _HALVED_BELOW)
 
 
 def _vector(*components: np.ndarray) -> np.ndarray:

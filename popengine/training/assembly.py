@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from dask.system import CPU_COUNT
 
-from popengine.kernels.decision import find_leaves, sortable, tree_inputs
+from popengine.kernels.decision import find_leaves, tree_inputs
 from popengine.models.completeness import find_completeness
 from popengine.models.coverage import find_coverage
 from popengine.models.description import Domain
 from popengine.models.model import Model
 from popengine.models.relations import find_relation
-from popengine.models.trees import split_trees
+from popengine.models.trees import walkable_trees
 from popengine.simulation import Simulation
 from popengine.training.copying import forest_arrays
 from popengine.training.estimators import fit_estimator
@@ -32,8 +32,8 @@ def with_draws(model: Model, known: Columns, inputs: np.ndarray, outputs: np.nda
         # The anchor is an output too, which keeps each leaf narrow in it and so each shift small.
         grown = fit_estimator("ert", _DONOR_TREES, seed, features, np.vstack([outputs, inputs[anchor]]), CPU_COUNT)
         trees = forest_arrays(grown)
-    rows, members, sizes = tree_inputs(sortable(features)), [], []
-    for tree in split_trees(trees):
+    rows, members, sizes = tree_inputs(features), [], []
+    for tree in walkable_trees(trees):
         leaves = find_leaves([tree], rows)[0, : inputs.shape[1]]
         members.append(np.argsort(leaves, kind="stable").astype(np.uint32))
         sizes.append(np.bincount(leaves - leaves.min()))

@@ -1,3 +1,5 @@
+import os
+
 import dask
 import numpy as np
 import psutil
@@ -5,8 +7,10 @@ import pytest
 
 import popengine as pe
 from popengine.config.cluster import Cluster
+from popengine.execution.graph import map_tasks
 from popengine.execution.progress import reporting_to
 from popengine.pipeline import cluster
+from popengine.pipeline.scaling import measure_scaling
 from popengine.statistics import pair_counts
 from tests.twins import assert_same_rows
 
@@ -86,3 +90,21 @@ def test_the_local_cluster_fits_the_cores_and_memory_allowed(monkeypatch, cores,
     monkeypatch.setattr(cluster, "CPU_COUNT", cores)
     monkeypatch.setattr(cluster, "MEMORY_LIMIT", gigabytes * 10**9)
     assert cluster.local_size(Cluster(**settings)) == (expected[0], expected[1] * 10**9)
+
+
+def test_the_benchmark_accounts_for_each_stages_time_and_leaves_only_its_results(client, tmp_path):
+    table = measure_scaling(client, tmp_path, halos_per_worker=1e5, most_workers=2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["scaling.ecsv", "scaling.pdf", "scaling.png"]
+    whole = table[table["stage"] == "all"]
+    assert whole[["scaling", "workers"]].as_array().tolist() == [("strong", 1), ("strong", 2), ("weak", 1), ("weak", 2)]
+    np.testing.assert_allclose(whole["halos"], [2e5, 2e5, 1e5, 2e5], rtol=0.15)
+    np.testing.assert_allclose(whole["speedup"][1], (whole["seconds"][0] / whole["seconds"][1]).value)
+    assert (table["reading"].value > 0).all()
+    assert (table["waiting"].value > 0).all()  # or tasks ran on more workers than they were given
+    assert ((table["writing"].value > 0) == ~np.isin(table["stage"], ["mass function", "wp"])).all()
+    assert table.meta["synthetic"]
+
+
+def test_a_task_that_kills_every_worker_is_named(client):
+    with pytest.raises(ChildProcessError, match="4 workers died in turn on one task of greedy"):
+        map_tasks(os._exit, [1], name="greedy")

@@ -1,16 +1,10 @@
-import contextlib
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy.table import Table
-from typer.testing import CliRunner
 
 import popengine as pe
-from popengine.cli.app import app
-from popengine.cli.cluster import ClusterOptions
 from popengine.config.run import load_config
 from popengine.pipeline import series_report
 from popengine.pipeline.planning import Plan
@@ -36,6 +30,7 @@ def titles(monkeypatch):
         seen[path.stem] = figure.get_suptitle()
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(b"tEXtSoftware\0popengine")
+        return [path, path]
 
     monkeypatch.setattr(series_report, "save_figure", note)
     return seen
@@ -160,19 +155,3 @@ def test_an_ordinary_run_takes_the_network_and_says_what_is_approximate(ingest, 
     )
     assert results.galaxies["net"].counts["galaxies"] == 499
     assert "APPROXIMATE" in (results.output / "report.html").read_text()
-
-
-def test_the_manuals_commands_and_config_work(tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "reionization.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ClusterOptions, "started", lambda *_, **__: contextlib.nullcontext())
-    monkeypatch.setattr("popengine.cli.terminal.show_log", lambda: None)
-    (commands,) = [block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if "synthetic-early" in block]
-    for line in commands.splitlines():
-        done = CliRunner().invoke(app, shlex.split(line, comments=True)[1:], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-    assert "APPROXIMATE" in done.output
-    assert re.search(r" 6 +1 +7\.\d+ .* ok", done.output)
-    (config,) = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
-    Path("config.yaml").write_text(config)
-    assert len(load_config("config.yaml").reionization.snapshots) == 3

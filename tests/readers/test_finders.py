@@ -99,3 +99,14 @@ def test_without_subhaloes_statistics_must_be_asked_for_centrals(folder, new_pat
         with pytest.raises(pe.InputError, match=r"CompaSO has no subhaloes.*is_satellite"):
             measure(where={"mass": (1e9, None)})
         assert measure(where={"is_satellite": False}).meta["galaxies"] == len(halos)
+
+
+def test_a_virial_ratio_that_looks_halved_is_read_only_once_its_unit_is_stated(tmp_path, monkeypatch):
+    true = HALOS["virial_ratio"]
+    monkeypatch.setitem(HALOS, "virial_ratio", true / 2)
+    source, _ = writers.write_rockstar_blocks(tmp_path, 0)
+    doubtful = pe.ingest(source, tmp_path / "a")
+    assert not {"virial_ratio", "potential_energy"} & set(doubtful)
+    assert "looks halved" in doubtful.header.ingested.notes[0]
+    doubled = pe.ingest(source, tmp_path / "b", units={"virial_ratio": "2"})
+    np.testing.assert_allclose(by_id(doubled, "virial_ratio"), true, rtol=1e-6)

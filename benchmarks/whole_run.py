@@ -1,7 +1,8 @@
-"""configs/synthetic_pmillennium.yaml from end to end: time for each stage, and each worker's peak memory."""
+"""A config from end to end: time for each stage, and each worker's peak memory."""
 
 import argparse
 import json
+import logging
 import os
 import tempfile
 import time
@@ -10,7 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import peak_memory, print_machine, print_row
-from popengine.config.run import load_config
+from popengine.config.run import Config
+from popengine.config.sections import validated
+from popengine.config.yaml_text import read_yaml
 from popengine.pipeline.cluster import connected
 from popengine.pipeline.planning import Plan
 from popengine.pipeline.running import execute
@@ -21,25 +24,33 @@ FROM_0P1_TO_20 = slice(2, 15)  # the paper's bins that cover that range, in Mpc/
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", type=Path, nargs="?", default=CONFIG)
+    parser.add_argument("--box-size", help="in place of the config's, as in '800 Mpc'")
+    parser.add_argument("--workers", type=int)
     parser.add_argument("--paper", type=Path, help="clustering_wp_all.json of Lovell et al., to compare wp with")
     arguments = parser.parse_args()
     print_machine("dask")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("popengine").setLevel(logging.INFO)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        plan = Plan(load_config(CONFIG).model_copy(update={"output": Path(folder)}))
+        settings = read_yaml(arguments.config) | {"output": folder}
+        settings["halos"]["synthetic"]["box_size"] = arguments.box_size or settings["halos"]["synthetic"]["box_size"]
+        settings["cluster"]["workers"] = arguments.workers or settings["cluster"]["workers"]
+        plan = Plan(validated(Config, settings))
         with (
             connected(plan.config.cluster) as client,
             peak_memory([os.getpid(), *client.run(os.getpid).values()]) as peaks,
         ):
             results = execute(plan)
         seconds = results.seconds | {"all, with the cluster's start": time.perf_counter() - start}
-        stored = sum(file.stat().st_size for file in Path(folder).rglob("*"))
-    print_row("Stage", "Seconds", header=True)
+        sizes = [file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()]
+    print_row("Stage", "Seconds", "ns a halo", header=True)
     for stage, taken in seconds.items():
-        print_row(stage, f"{taken:.1f}")
+        print_row(stage, f"{taken:.1f}", f"{taken / len(results.halos) * 1e9:.1f}")
     workers = " and ".join(f"{peak / 1e9:.2f}" for peak in peaks[1:])
     print(
-        f"\n{len(results.halos):,} haloes in {stored / 1e9:.1f} GB. "
+        f"\n{len(results.halos):,} haloes in {sum(sizes) / 1e9:.1f} GB and {len(sizes):,} files. "
         f"Peak GB: workers {workers}, client {peaks[0] / 1e9:.2f}\n"
     )
     if arguments.paper:

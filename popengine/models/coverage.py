@@ -8,24 +8,25 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from popengine.kernels.features import MASS_CELLS, joint_cells
+
 CONTEXT = ("mass", "is_satellite", "host_m200c")
 
-_CELLS = 240  # four to each doubling of mass, from 1 Msun
-SHAPE = (3, _CELLS + 1, _CELLS + 1)
+SHAPE = (3, MASS_CELLS + 1, MASS_CELLS + 1)
 _NEAR = {1: 3, 2: 4}  # cells along an axis: about 0.25 dex in mass, and 0.3 dex in host mass
 
 
 def mass_cells(mass: np.ndarray) -> np.ndarray:
-    """From a float's exponent and first two bits, which cost far less than a logarithm."""
-    with np.errstate(over="ignore"):
-        bits = mass.astype(np.float32, copy=False).view(np.int32)
-    return ((bits >> 21 & 1023) - 4 * 127).clip(np.int32(0), np.int32(_CELLS))
+    return _cells({"mass": mass}) // SHAPE[2] % SHAPE[1]
 
 
 def _cells(columns: Mapping[str, np.ndarray]) -> np.ndarray:
-    kind = columns["is_satellite"].astype(np.int32) if "is_satellite" in columns else 2
-    host = mass_cells(columns["host_m200c"]) if "host_m200c" in columns else _CELLS
-    return (kind * SHAPE[1] + mass_cells(columns["mass"])) * SHAPE[2] + host
+    rows = len(columns["mass"])
+    kinds = columns["is_satellite"].astype(np.int8) if "is_satellite" in columns else np.full(rows, 2, np.int8)
+    hosts = columns["host_m200c"] if "host_m200c" in columns else np.full(rows, np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        bits = [np.ascontiguousarray(masses, np.float32).view(np.int32) for masses in (columns["mass"], hosts)]
+    return joint_cells(kinds, *bits)
 
 
 def find_coverage(columns: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -17,7 +17,9 @@ class Forest(Model):
     """Its arrays are the trees, and their standardised `leaf_means`. Its draws use the same trees."""
 
     kind = "ert"
-    block_rows = 2**18  # many rows to a leaf, so that a tree is used well while it is in cache
+    # Many rows to a leaf, so that a tree is used well while it is in cache.
+    # At a power of two, columns would collide there.
+    block_rows = 2**18 + 17 * WIDTH
 
     @cached_property
     def _flat_means(self) -> np.ndarray:

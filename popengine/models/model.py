@@ -12,6 +12,7 @@ from popengine.errors import InputError, checked_seed, listed, one_of
 from popengine.files import PathLike
 from popengine.fingerprints import fingerprint, random_key
 from popengine.kernels.decision import MAX_FEATURES
+from popengine.kernels.features import keep_finite
 from popengine.kernels.hashing import hashed
 from popengine.models import coverage
 from popengine.models.arrays import Arrays, checked_array
@@ -163,9 +164,8 @@ class Model(ABC):
             block = slice(start, start + self.block_rows)
             columns = {name: values[block] for name, values in table.items()}
             inputs = standardised(self.description.features, [columns[name] for name in self.features])
-            usable = np.isfinite(inputs).all(axis=0)
-            if wanted is not None:
-                usable &= wanted[block]
+            usable = np.ones(inputs.shape[1], bool) if wanted is None else wanted[block].copy()
+            keep_finite(inputs, usable)
             extrapolated[block] = usable & self._is_unfamiliar(columns)
             rows: Any = slice(None)
             if not usable.all():

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from popengine.columns import ColumnName
+from popengine.kernels.features import rescale
 from popengine.simulation import Record
 
 _LN10 = math.log(10)
@@ -35,13 +36,21 @@ class Variable(Record):
 
     def standardise(self, values: np.ndarray, out: np.ndarray) -> None:
         """Into float32 `out`. A missing or infinite value does not come out finite."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.floor:
-                logs = self._logarithm(values.astype(self.dtype, copy=False))
-                logs -= self.mean * _LN10
-                np.multiply(logs, 1 / (self.scale * _LN10), out=out)
-            else:
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            if not self.floor:
                 np.multiply(np.subtract(values, self.mean, dtype=np.float64), 1 / self.scale, out=out)
+                return
+            values, origin, factor = (
+                np.ascontiguousarray(values, self.dtype),
+                self.mean * _LN10,
+                1 / (self.scale * _LN10),
+            )
+            # Nearly every block is all positive, which is sooner found out afterwards than before.
+            if values.dtype == out.dtype:
+                np.log(values if self.sign > 0 else -values, out=out)
+                if rescale(out, np.float32(origin), np.float32(factor)):
+                    return
+            np.multiply(self._logarithm(values) - origin, factor, out=out)
 
     def restore(self, standardised: np.ndarray) -> np.ndarray:
         values = standardised.astype(self.dtype, copy=False)
@@ -60,8 +69,6 @@ class Variable(Record):
             return np.where(values == 0, 0, np.clip(values + by * self.scale, self.least, self.most))
 
     def _logarithm(self, values: np.ndarray) -> np.ndarray:
-        if self.sign > 0 and values.min(initial=1) > 0:
-            return np.log(np.ascontiguousarray(values))  # contiguous, or NumPy may round it another way
         magnitudes = values * self.sign
         magnitudes[(magnitudes <= 0) & (magnitudes > -np.inf)] = self.floor
         return np.log(magnitudes, out=magnitudes)

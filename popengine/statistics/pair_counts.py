@@ -27,7 +27,7 @@ from popengine.statistics.sightline import Sightline
 
 PIECE_ROWS = 2**22  # galaxies of all samples together
 _TASK_ROWS = 2**25  # of the catalogue. The larger a task, the fewer times each chunk is read as a neighbour.
-_TASKS_PER_THREAD = 4
+_TASKS_PER_THREAD = 2
 _ROWS_WORTH_SHARING = 2**14
 _PLANNING_LEVEL = 6  # of the index: pieces are large, so coarse cells find their neighbours soon enough
 

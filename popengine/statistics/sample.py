@@ -44,7 +44,7 @@ class Sample:
         missing = np.zeros(rows, bool)
         for name in {*needed, *self.ranges, *([marker] if marker else [])}:
             missing |= np.isnan(read(name))
-        return selected(self.ranges, read, rows) & ~missing, int(missing.sum())
+        return selected(self.ranges, read, rows) & ~missing, int(np.count_nonzero(missing))
 
     @property
     def marks_extrapolation(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from distributed import WorkerPlugin
 
-_AT_TASK = 5  # of the step, over all workers
+_AT_TASK = 4  # of the step, over all workers
 
 
 def fill_disk(folder):

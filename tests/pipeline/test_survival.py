@@ -61,7 +61,7 @@ def test_a_worker_killed_in_every_step_is_replaced(peaceful, tmp_path):
     status, text, tasks = run(write_job(tmp_path), "worker killed", STEPS)
     assert status == 0, text
     assert output_of(tmp_path / "out") == peaceful[1]
-    assert all(tasks[step] > 5 for step in STEPS)
+    assert all(tasks[step] > 4 for step in STEPS)
     assert tasks["pair-counts"] > peaceful[2]["pair-counts"]
     assert not debris(tmp_path)
 

@@ -5,7 +5,7 @@ output: ../runs/synthetic_billion
 cluster: {workers: 2, memory_limit: 3GB}
 
 halos:
-  synthetic: {box_size: 2249 Mpc, columns: [mass, vmax]}
+  synthetic: {box_size: 2256 Mpc, columns: [mass, vmax]}
 
 densities:
   radii: [1 Mpc, 2 Mpc, 4 Mpc, 8 Mpc]

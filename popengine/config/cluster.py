@@ -23,7 +23,7 @@ def _size(text: str) -> str:
     raise InputError(f"{text} must be a size like 3GB, and at least 500MB")
 
 
-def _word(text: Any) -> Any:
+def plain_word(text: Any) -> Any:
     """dask-jobqueue writes these into the job script unquoted."""
     if not re.fullmatch(r"[\w./@][\w./@:+,=-]*", str(text), re.ASCII):
         raise InputError(
@@ -40,8 +40,8 @@ def _walltime(given: Any) -> Any:
 
 
 Size = Annotated[str, AfterValidator(_size)]
-Word = Annotated[str, AfterValidator(_word)]
-Folder = Annotated[Location, AfterValidator(_word)]
+Word = Annotated[str, AfterValidator(plain_word)]
+Folder = Annotated[Location, AfterValidator(plain_word)]
 Lines = Annotated[list[Annotated[str, Field(pattern=r"^[^\r\n]*$")]], SEVERAL]
 
 

@@ -18,9 +18,8 @@ from popengine.catalogue.stopwatch import spent_on
 from popengine.execution.progress import TaskTime, record, report
 from popengine.execution.receipts import Receipts, decoded, working_folder
 from popengine.execution.scheduler import active_client, chosen_workers, shares_memory
-from popengine.execution.workers import get_ready
+from popengine.execution.workers import THIS_PROCESS, get_ready
 from popengine.files import make_folder
-from popengine.version import REVISION
 
 
 def map_tasks(
@@ -69,8 +68,7 @@ def _compute(function: Callable[..., Any], items: list[Any], name: str, here: bo
         graph[f"data-{group}"], shared = Task(f"data-{group}", Receipts(folder).get, "shared"), TaskRef(f"data-{group}")
     elif client and shared:
         (shared,) = client.scatter([shared], hash=False)
-    revision = None if here else REVISION
-    graph |= {key: Task(key, _run, revision, function, item, shared) for key, item in zip(keys, items, strict=True)}
+    graph |= {key: Task(key, _run, THIS_PROCESS, function, item, shared) for key, item in zip(keys, items, strict=True)}
     report(name, 0, len(keys))
     if client:
         outcomes = _compute_on(client, graph, keys, name)
@@ -83,9 +81,8 @@ def _compute(function: Callable[..., Any], items: list[Any], name: str, here: bo
     return [result for result, _ in outcomes]
 
 
-def _run(revision: str | None, function: Callable[..., Any], item: Any, shared: Any) -> tuple[Any, TaskTime]:
-    if revision:
-        get_ready(revision)
+def _run(sender: tuple[str, str], function: Callable[..., Any], item: Any, shared: Any) -> tuple[Any, TaskTime]:
+    get_ready(sender)
     start, reading, writing = time.perf_counter(), spent_on("reading"), spent_on("writing")
     result = function(item, *shared)
     reading, writing = spent_on("reading") - reading, spent_on("writing") - writing

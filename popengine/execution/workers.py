@@ -4,6 +4,7 @@ import ctypes
 import os
 import pkgutil
 import platform
+import uuid
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from popengine.errors import RecoverableError
 from popengine.version import REVISION
+
+THIS_PROCESS = (REVISION, uuid.uuid4().hex)
 
 _SAME_INSTALL = "Install the same popengine everywhere, and start Dask from that environment."
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
@@ -50,10 +53,12 @@ def _first_unseen(paths: list[Path]) -> Path | None:
 
 
 @cache
-def get_ready(revision: str) -> None:
+def get_ready(sender: tuple[str, str]) -> None:
     """Before a worker's first task. It may have joined since the cluster was checked."""
-    if revision != REVISION:
-        raise _other_revision(platform.node(), REVISION, revision)
+    if sender == THIS_PROCESS:
+        return  # whose settings are the user's
+    if sender[0] != REVISION:
+        raise _other_revision(platform.node(), REVISION, sender[0])
     # Dask's nanny does this too, but `--no-nanny` and dask-mpi have none. Libraries that load later read the variables.
     os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
     threadpool_limits(1)

@@ -145,17 +145,20 @@ def _read_links(source: Source) -> np.ndarray:
     table = source.read_all()
     rows = np.arange(len(next(iter(table.values()))))
     links = np.array([table.get("dmo_id", rows), table.get("hydro_id", rows)])
-    return np.unique(links[:, (links >= 0).all(axis=0)], axis=1)
+    return links[:, (links >= 0).all(axis=0)]
 
 
 def _one_to_one(links: np.ndarray) -> np.ndarray:
-    unique = np.ones(links.shape[1], bool)
-    for ids in links:
-        _, which, uses = np.unique(ids, return_inverse=True, return_counts=True)
-        unique &= uses[which] == 1
-    if not unique.all():
-        logger.warning("%s links are left out, since each shares a subhalo with another.", f"{(~unique).sum():,}")
-    return links[:, unique]
+    doubtful = _share_a_subhalo(links)
+    distinct = np.unique(links[:, doubtful], axis=1)  # a link that is listed twice is still one
+    if (clashing := _share_a_subhalo(distinct)).any():
+        logger.warning("%s links are left out, since each shares a subhalo with another.", f"{clashing.sum():,}")
+    return np.hstack([links[:, ~doubtful], distinct[:, ~clashing]])
+
+
+def _share_a_subhalo(links: np.ndarray) -> np.ndarray:
+    repeats = [ids[1:][ids[1:] == ids[:-1]] for ids in np.sort(links)]
+    return np.isin(links[0], repeats[0]) | np.isin(links[1], repeats[1])
 
 
 def _float_type(hydro: Catalogue, name: str) -> np.dtype:

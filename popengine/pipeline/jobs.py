@@ -19,8 +19,8 @@ import dask
 from dask.utils import format_bytes
 from distributed import Client, Security, Status
 
-from popengine.config.cluster import Jobs
-from popengine.errors import InputError
+from popengine.config.cluster import Jobs, plain_word
+from popengine.errors import InputError, under
 from popengine.execution.scheduler import expecting_threads
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,9 @@ def _job_cluster(system: str, settings: Jobs) -> Any:
         raise InputError(f"cluster.{system} needs {_SYSTEMS[system].submit}, which is not on the PATH here.")
     options = settings.model_dump(mode="json", exclude={"jobs"}, exclude_none=True)
     site = dask.config.get(f"jobqueue.{system}")
-    options.setdefault("shared_temp_directory", site.get("shared-temp-directory") or str(Path.cwd()))
+    if not settings.shared_temp_directory and not site.get("shared-temp-directory"):
+        with under(f"cluster.{system}.shared_temp_directory, by default the working folder"):
+            options["shared_temp_directory"] = plain_word(str(Path.cwd()))
     kind = getattr(dask_jobqueue, _SYSTEMS[system].cluster)
     try:
         return kind(

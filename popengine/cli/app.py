@@ -1,5 +1,7 @@
 """The program."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -36,6 +38,9 @@ def _start(
 
 
 def main() -> None:
+    # Imports and figures make many lasting objects. Searching them for garbage took a tenth of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="popengine")
     except InputError as error:

@@ -29,7 +29,7 @@ def nothing(catalogue: pe.Catalogue, item: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--halos", type=float, nargs="*", default=[1e9, 1e10, 1e11])
+    parser.add_argument("--halos", type=float, nargs="*", default=[1e9, 1e10])
     print_machine("dask", data="No")
     print_row("Haloes", "Shaped for", "Stage", "Tasks", "Seconds", "ms a task", "Peak GB", header=True)
     with tempfile.TemporaryDirectory() as folder, connected(Cluster(workers=2)):

@@ -20,7 +20,7 @@ from popengine.execution.scheduler import shares_memory
 from popengine.files import PathLike, absolute
 from popengine.models.baryons import BaryonNetwork
 from popengine.models.compatibility import Allowances, compare, warn_of_offsets
-from popengine.models.completeness import LEAST_PARTICLES, complete_above
+from popengine.models.completeness import LEAST_PARTICLES, ROUNDED_DOWN, complete_above
 from popengine.models.coverage import CONTEXT
 from popengine.models.file import load_model
 from popengine.models.model import Model
@@ -172,8 +172,7 @@ class _Painter:
         for chunk in chunks:
             read, rows = cache(partial(self.allowances.read, self.halos, chunk)), self.halos.rows_in(chunk)
             chosen = selected(model.where, read, rows)
-            # A halo of exactly 50 particles may have been rounded down.
-            wanted = chosen & (read("mass") >= self.resolved * (1 - 1e-6)) if self.resolved else chosen
+            wanted = chosen & (read("mass") >= self.resolved * ROUNDED_DOWN) if self.resolved else chosen
             columns = model.apply({name: read(name) for name in names}, self.mode, self.seed, wanted)
             masks = [chosen, wanted, ~np.isnan(columns[model.targets[0]]), columns["extrapolated"]]
             in_selection, resolved, made, extrapolated = (int(np.count_nonzero(mask)) for mask in masks)

@@ -1,6 +1,5 @@
 """The program."""
 
-import atexit
 import gc
 import sys
 from typing import Annotated
@@ -38,9 +37,8 @@ def _start(
 
 
 def main() -> None:
-    # Imports and figures make many lasting objects. Searching them for garbage took a tenth of a small run.
+    # Imports and figures make many objects, and frequent searches for garbage would slow a small run.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     try:
         app(prog_name="popengine")
     except InputError as error:

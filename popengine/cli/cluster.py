@@ -1,6 +1,7 @@
 """The options that say where a command's tasks run."""
 
 import functools
+import gc
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ class ClusterOptions(NamedTuple):
     def started(self, *, settings: Any = None) -> Iterator[Any]:
         from popengine.pipeline.cluster import connected
 
+        gc.freeze()  # what the imports made lasts to the end, and searching it for garbage slows even the exit
         with terminal.stopping_in_order(), connected(settings or self.settings()) as client, terminal.progress_bars():
             yield client
 

@@ -51,14 +51,9 @@ def plan(cluster: ClusterOptions, config: Annotated[Path, Argument(help="A YAML 
         "memory": f"{in_bytes(memory)} for each worker"
         + (f", of {sizing.workers.number} with {in_bytes(limit)}" if limit else ""),
     }
-    terminal.show_lines(
-        lines
-        | (
-            {"note": "< is before a cut, which only reading can count"}
-            if any(step.bounded for step in sizing.steps)
-            else {}
-        )
-    )
+    if any(step.bounded for step in sizing.steps):
+        lines["note"] = "< is before a cut, which only reading can count"
+    terminal.show_lines(lines)
     sizing.check()
 
 

@@ -39,6 +39,10 @@ def _walltime(given: Any) -> Any:
     return given
 
 
+def _as_range(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"min": given, "max": given}
+
+
 Size = Annotated[str, AfterValidator(_size)]
 Word = Annotated[str, AfterValidator(plain_word)]
 Folder = Annotated[Location, AfterValidator(plain_word)]
@@ -59,9 +63,7 @@ class JobCount(Section):
 class Jobs(Section):
     """Batch jobs of workers. The keys after `jobs` are dask-jobqueue's, whose own settings fill in the rest."""
 
-    jobs: Annotated[JobCount, BeforeValidator(lambda n: n if isinstance(n, dict) else {"min": n, "max": n})] = JobCount(
-        max=1
-    )
+    jobs: Annotated[JobCount, BeforeValidator(_as_range)] = JobCount(max=1)
     cores: int = Field(ge=1, le=1024)
     memory: Size
     walltime: Annotated[str, BeforeValidator(_walltime)] | None = None

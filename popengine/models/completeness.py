@@ -6,6 +6,7 @@ LOG_FLOORS = np.linspace(6, 16, 201)
 COMPLETE = 0.95
 LEAST_PARTICLES = 50  # in a halo that is worth populating
 
+ROUNDED_DOWN = 1 - 1e-6  # as the mass of exactly so many may have been
 _LEAST_WINDOW = 100  # galaxies of similar stellar mass, among which the share is counted
 _DEPTH = 0.3  # dex that a table must reach below a floor, to show what the floor loses
 

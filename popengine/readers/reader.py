@@ -1,5 +1,6 @@
 """What every format provides."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from popengine.simulation import Simulation
 
 BLOCK_ROWS = 2**20
+_PAGES, _PAGE_BYTES = 5, 2**12
 
 DROPPED = "/dropped"
 """Among raw columns: a mask of the rows that are no part of the source, for the reason `Reader.drops`."""
@@ -92,8 +94,20 @@ class Reader(ABC):
         return file_stamps(self.files)
 
 
-def file_stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+def file_stamps(files: Sequence[Path]) -> list[tuple[str, int, int, int]]:
+    """They hold no folder, so that data can move."""
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns, _sampled(file)) for file in files]
+
+
+def _sampled(path: Path) -> int:
+    """A checksum of a few pages. The runs of a suite can share their files' names, sizes and times."""
+    checksum, size = 0, path.stat().st_size
+    if path.is_file():
+        with path.open("rb", buffering=0) as file:
+            for start in np.linspace(0, max(size - _PAGE_BYTES, 0), _PAGES, dtype=np.int64).tolist():
+                file.seek(start)
+                checksum = zlib.crc32(file.read(_PAGE_BYTES), checksum)
+    return checksum
 
 
 def row_slices(rows: int) -> list[slice]:

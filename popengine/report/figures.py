@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from popengine.report.observations import Observation
-from popengine.report.style import add_legend, as_text, caveats, colour, panels
+from popengine.report.style import MOSTLY, add_legend, as_text, caveats, colour, panels
 from popengine.selection import describe
 from popengine.statistics.clustering import ORDERS
 
@@ -18,7 +18,6 @@ Tables = Mapping[str, QTable]
 """One statistic, by model."""
 
 _FEW = 10  # galaxies or distinct pairs in a bin, below which the paper dots its lines
-_MOSTLY = 0.5  # the extrapolated share from which a point is marked
 _SYMBOLS = {
     "stellar_mass": r"$M_\star$",
     "black_hole_mass": r"$M_\mathrm{BH}$",
@@ -150,7 +149,7 @@ def _curve(
     axes.errorbar(x, y, error, ls=":", elinewidth=0.8, color=style["color"], marker=style["marker"], ms=style["ms"])
     doubts = {
         ("o", "below 95% completeness"): ~np.asarray(table.columns.get("complete", True)),
-        ("x", "mostly extrapolated"): np.asarray(table.columns.get("extrapolated", 0)) > _MOSTLY,
+        ("x", "mostly extrapolated"): np.asarray(table.columns.get("extrapolated", 0)) > MOSTLY,
     }
     for (marker, label), doubted in doubts.items():
         if (shown := doubted & np.isfinite(y)).any():

@@ -15,7 +15,7 @@ from popengine.kernels.hashing import hashed
 from popengine.models.baryons import INPUTS, TARGET
 from popengine.models.model import Model
 from popengine.report.observations import Observation
-from popengine.report.style import add_legend, as_text, caveats, colour, panels
+from popengine.report.style import MOSTLY, add_legend, as_text, caveats, colour, panels
 from popengine.statistics.gnedin import LEAST_HALOES
 from popengine.statistics.mass_history import log_hoeft_mass
 from popengine.statistics.thinning import thinned
@@ -23,7 +23,6 @@ from popengine.statistics.thinning import thinned
 _SYMBOLS = dict(
     zip(INPUTS, [r"$F_\mathrm{tidal}$", r"$x_\mathrm{HII}$", r"$T / T_\mathrm{vir}$", "$T / |U|$"], strict=True)
 )
-_MOSTLY = 0.5  # the extrapolated share from which a point is marked
 
 
 def baryon_figure(title: str, columns: Mapping[str, tuple[Catalogue, QTable]]) -> Figure:
@@ -132,7 +131,7 @@ def _masses(axes: Axes, table: QTable, x: str, style: dict[str, Any], height: fl
     axes.errorbar(table[x], table["log_mc"], table["log_mc_error"], marker="o", lw=1, **style)
     axes.fill_between(table[x], table["log_mc_low"], table["log_mc_high"], color=style["color"], alpha=0.15, lw=0)
     axes.vlines(table[x], table["log_mc_low"], table["log_mc_high"], color=style["color"], alpha=0.2, lw=4)
-    if len(doubted := table[(table["extrapolated"] > _MOSTLY) & (table["note"] == "ok")]):
+    if len(doubted := table[(table["extrapolated"] > MOSTLY) & (table["note"] == "ok")]):
         axes.plot(doubted[x], doubted["log_mc"], "x", color="0.35", ms=8, mew=0.7, label="mostly extrapolated")
     if len(lost := table[table["note"] != "ok"]):
         place = axes.get_xaxis_transform()

@@ -12,6 +12,7 @@ from popengine.environment.prescription import APPROXIMATE
 from popengine.files import refuse_foreign, replacing
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")  # safe for colour blindness
+MOSTLY = 0.5  # the extrapolated share from which a point is marked
 _SOFTWARE = "popengine"
 
 

@@ -14,7 +14,7 @@ from popengine.environment.redshift_grid import is_reionized
 from popengine.errors import InputError
 from popengine.execution.chunks import reduce_chunks
 from popengine.models.baryons import INPUTS, TARGET, BaryonNetwork, cosmic_mean
-from popengine.models.completeness import LEAST_PARTICLES
+from popengine.models.completeness import LEAST_PARTICLES, ROUNDED_DOWN
 from popengine.selection import Where, intersection
 from popengine.statistics import gnedin
 from popengine.statistics.distinct import distinct_sample
@@ -96,8 +96,7 @@ def checked_alpha(alpha: Any) -> float | None:
 
 def resolved_sample(baryons: Catalogue, where: Where | None, all_distinct: bool) -> Sample:
     baryons.require(["mass", TARGET], needed_by="The characteristic mass")
-    # A halo of exactly 50 particles may have been rounded down.
-    least = max(LEAST_PARTICLES * (baryons.provenance.particle_mass or 0) * (1 - 1e-6), 1.0)
+    least = max(LEAST_PARTICLES * (baryons.provenance.particle_mass or 0) * ROUNDED_DOWN, 1.0)
     ranges = distinct_sample(baryons, where, all_distinct).ranges
     return Sample(baryons, intersection(ranges, {"mass": (least, 10.0 ** (gnedin.BINS // gnedin.BINS_PER_DEX))}))
 

@@ -61,17 +61,15 @@ class CorrfuncCounter(Counter):
         counts = np.zeros((2, self.across**2, self.bins), np.int64)
         for (a, first), (b, second) in product(one.items(), (other or one).items()):
             apart = np.abs(np.subtract(divmod(a, self.across), divmod(b, self.across)))
-            if (other is None and b < a) or np.minimum(apart, self.across - apart).max() - 1 > self.reach[
-                0
-            ] * self.across:
+            between = np.minimum(apart, self.across - apart).max() - 1  # whole regions
+            if (other is None and b < a) or between > self.reach[0] * self.across:
                 continue
             is_auto = other is None and a == b
             options = {} if is_auto else dict(zip(["X2", "Y2", "Z2"], second, strict=True))
             with _CORRFUNC:
                 found = self._call(is_auto, self.edges / self.reach[2], first, boxsize=1 / self.reach[2], **options)
-            counts[int(a != b), list({a, b})] += found["npairs"].astype(np.int64) * (
-                2 if other is None and a != b else 1
-            )
+            weight = 2 if other is None and a != b else 1
+            counts[int(a != b), list({a, b})] += weight * found["npairs"].astype(np.int64)
         return counts
 
     def _call(self, is_auto: bool, edges: np.ndarray, points: np.ndarray, **options: Any) -> np.ndarray:

@@ -1,4 +1,7 @@
+import os
+
 import dask
+import numpy as np
 import pytest
 
 import popengine as pe
@@ -73,3 +76,15 @@ def test_a_lost_chunk_is_written_again(run):
     (halos.path / "mass" / "c.3").unlink()
     (halos.path / "id" / "c.1").write_bytes(b"")
     assert_same_rows(run("halos"), whole)
+
+
+def test_another_run_of_a_suite_is_not_taken_for_the_first_though_its_files_look_alike(tmp_path):
+    for seed in range(2):
+        (tmp_path / f"run{seed}").mkdir()
+        np.save(file := tmp_path / f"run{seed}" / "halos.npy", np.random.default_rng(seed).random((5000, 3)))
+        os.utime(file, ns=(0, 0))
+    first = pe.ingest(tmp_path / "run0" / "halos.npy", tmp_path / "out", box_size=1)
+    with pytest.raises(pe.InputError, match="differs in source"):
+        pe.ingest(tmp_path / "run1" / "halos.npy", tmp_path / "out", box_size=1)
+    moved = (tmp_path / "run0").rename(tmp_path / "moved")
+    assert pe.ingest(moved / "halos.npy", tmp_path / "out", box_size=1).fingerprint == first.fingerprint

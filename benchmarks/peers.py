@@ -34,7 +34,7 @@ def report(race: races.Race, repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"of {', '.join(JOBS)}; by default all")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="of all but pair counts, whose peer is slow")
     parser.add_argument("--box-size", type=float, default=800, help="of the whole job, in Mpc")
     parser.add_argument("--data", type=Path, help="the real data, for EAGLE's positions")
     arguments = parser.parse_args()
@@ -55,7 +55,7 @@ def main() -> None:
         with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
             for job in filter(stages.get, jobs):
                 for race in stages[job]():
-                    report(race, 1 if job == "awkward" else arguments.repeats)
+                    report(race, 1 if job in ("pairs", "awkward") else arguments.repeats)
         if "whole" in jobs:
             race_whole_job(arguments.box_size, new_path)
 

@@ -45,6 +45,7 @@ def test_importing_the_package_or_its_commands_leaves_the_stack_alone():
 
 def test_kernels_are_right_on_a_generic_cpu(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(Path(__file__).parent / "kernels")]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    tests = ["kernels", "environment/test_tides.py", "models/test_draws.py", "transfer/test_hosts.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

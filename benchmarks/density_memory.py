@@ -9,7 +9,7 @@ import dask.array as da
 
 import popengine as pe
 from benchmarks.measuring import peak_memory, print_machine, print_row
-from popengine.config.run import Cluster
+from popengine.config.cluster import Cluster
 from popengine.pipeline.cluster import connected
 
 BOX_SIZE = 100

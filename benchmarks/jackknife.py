@@ -14,7 +14,7 @@ import numpy as np
 
 import popengine as pe
 from benchmarks.measuring import print_machine, print_row
-from popengine.config.run import Cluster
+from popengine.config.cluster import Cluster
 from popengine.pipeline.cluster import connected
 
 BOX_SIZE = 210.0

@@ -10,7 +10,7 @@ import numpy as np
 
 import popengine as pe
 from benchmarks.measuring import peak_memory, print_machine
-from popengine.config.run import Cluster
+from popengine.config.cluster import Cluster
 from popengine.pipeline.cluster import connected
 
 PARTICLES = 10**8

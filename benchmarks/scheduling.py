@@ -18,9 +18,9 @@ from popengine.execution.chunks import spans
 from popengine.execution.graph import map_tasks
 from popengine.execution.scheduler import expecting_threads
 from popengine.pipeline.cluster import connected
+from popengine.statistics.counters import Counter
 from popengine.statistics.pair_counts import parts_of
-
-CHUNK_ROWS = 2**20
+from popengine.transfer.building import DEFAULT_CHUNK_ROWS
 
 
 def nothing(catalogue: pe.Catalogue, item: Any) -> None:
@@ -37,8 +37,9 @@ def main() -> None:
         for halos in map(int, parser.parse_args().halos):
             for workers in (2, 10_000):
                 with expecting_threads(workers):
-                    chunks = spans(range(-(-halos // CHUNK_ROWS)), CHUNK_ROWS)
-                for stage, items in {"by chunk": chunks, "pairs": parts_of(halos, CHUNK_ROWS, workers, 64)}.items():
+                    chunks = spans(range(-(-halos // DEFAULT_CHUNK_ROWS)), DEFAULT_CHUNK_ROWS)
+                pairs = parts_of(halos, DEFAULT_CHUNK_ROWS, workers, Counter.most_shares)
+                for stage, items in {"by chunk": chunks, "pairs": pairs}.items():
                     with peak_memory([os.getpid()]) as peaks:
                         start = time.perf_counter()
                         map_tasks(task, items, name="nothing")

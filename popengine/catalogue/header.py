@@ -84,6 +84,11 @@ class Header(Simulation):
     def chunk_count(self) -> int:
         return -(-self.rows // self.chunk_rows)
 
+    @property
+    def chunk_edges(self) -> np.ndarray:
+        """Each chunk's first row, and then where another would start."""
+        return np.arange(self.chunk_count + 1) * self.chunk_rows
+
     def chunk_slice(self, chunk: int) -> slice:
         return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, self.rows))
 

@@ -19,7 +19,7 @@ def nearby(catalogue: Catalogue, points: np.ndarray, reach: float, *columns: str
     """
     index, header = catalogue.read_index(), catalogue.header
     runs = index.rows_near(cells_of(hilbert_keys(points), index.level), reach)
-    chunks = parts_touched(runs, np.arange(header.chunk_count + 1) * header.chunk_rows).tolist()
+    chunks = parts_touched(runs, header.chunk_edges).tolist()
     batch: list[list[np.ndarray]] = []
     rows = 0
     for chunk in chunks:

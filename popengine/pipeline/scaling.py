@@ -29,6 +29,7 @@ from popengine.statistics.sample import FORMAT_VERSION
 from popengine.synthetic.box import synthetic_box
 from popengine.synthetic.hosts import NUMBER_DENSITY
 from popengine.training.fitting import train
+from popengine.transfer.building import DEFAULT_CHUNK_ROWS
 from popengine.transfer.ingestion import ingest
 from popengine.version import __version__
 
@@ -58,7 +59,7 @@ def measure_scaling(client: Any, folder: Path, *, halos_per_worker: float, most_
     client.wait_for_workers(most_workers)
     workers, rows = sorted(client.nthreads())[:most_workers], []
     counts = sorted({*(2**power for power in range(most_workers.bit_length())), most_workers})
-    chunk_rows = min(halos_per_worker // _CHUNKS_PER_WORKER, 2**20)
+    chunk_rows = min(halos_per_worker // _CHUNKS_PER_WORKER, DEFAULT_CHUNK_ROWS)
     with tempfile.TemporaryDirectory(prefix="scaling-", dir=folder, ignore_cleanup_errors=True) as temporary:
         scratch = Path(temporary)
         check_workers([scratch])

@@ -21,6 +21,7 @@ from popengine.execution.scheduler import active_client, thread_count
 from popengine.pipeline.inputs import Input
 from popengine.pipeline.planning import Plan
 from popengine.statistics import pair_counts
+from popengine.statistics.counters import Counter
 from popengine.transfer.hosts import is_joined
 
 logger = logging.getLogger(__name__)
@@ -202,7 +203,7 @@ def _steps(plan: Plan, threads: int) -> Iterator[Step]:
     for name, measurement in plan.measurements.items():
         step = shape.step(name, 60 * shape.held(0))
         if "samples" in measurement.options:
-            tasks = len(pair_counts.parts_of(shape.rows, shape.chunk_rows, threads, 64))
+            tasks = len(pair_counts.parts_of(shape.rows, shape.chunk_rows, threads, Counter.most_shares))
             step = step._replace(tasks=tasks, memory=step.memory + 2 * _PAIRED * shape.held(pair_counts.PIECE_ROWS))
         yield step._replace(tasks=step.tasks * len(measurement.subjects), files=len(measurement.subjects) + 2)
 

@@ -185,8 +185,7 @@ class _Counting:
         return np.bincount(grid_cells(points, across), minlength=across**2) if across > 1 else [len(points)]
 
     def _pieces_in(self, samples: Sequence[Sample], runs: np.ndarray) -> Iterator[_Piece]:
-        header = self._catalogue.header
-        return self._pieces(samples, parts_touched(runs, np.arange(header.chunk_count + 1) * header.chunk_rows), runs)
+        return self._pieces(samples, parts_touched(runs, self._catalogue.header.chunk_edges), runs)
 
     def _pieces(self, samples: Sequence[Sample], chunks: Any, runs: np.ndarray | None = None) -> Iterator[_Piece]:
         """The samples' members in some chunks, and if `runs` of rows are given, only in those."""
